@@ -1,0 +1,1 @@
+"""Surgegate: a flash-sale order service."""

@@ -1,0 +1,1 @@
+"""The HTTP API: the gate, and one blueprint a file."""

@@ -1,0 +1,1 @@
+"""The `surgegate` command: one file a command group."""

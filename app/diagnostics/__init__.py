@@ -1,0 +1,1 @@
+"""Tools that find a bottleneck, before the sale or during it."""

@@ -1,0 +1,1 @@
+"""The private stack behind `make run`."""

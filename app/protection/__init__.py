@@ -1,0 +1,1 @@
+"""What keeps the service standing: limiter, breaker, pool, shedding, hot cache."""

@@ -1,0 +1,1 @@
+"""Redis, MySQL and RabbitMQ. Drivers and their errors stay in here."""

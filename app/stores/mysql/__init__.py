@@ -1,0 +1,1 @@
+"""MySQL: the books, and the last word on every order."""

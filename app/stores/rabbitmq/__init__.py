@@ -1,0 +1,1 @@
+"""RabbitMQ: the priority, overflow, delay and archive queues."""

@@ -1,0 +1,1 @@
+"""Redis: live stock, the outbox and the fleet's shared state."""

@@ -1,0 +1,1 @@
+"""The background processes: one file a role."""
