@@ -4,7 +4,9 @@ import click
 from flask import Flask
 from flask.cli import FlaskGroup
 
-COMMANDS: list[click.Command] = []
+from app.cli.local import local
+
+COMMANDS: list[click.Command] = [local]
 
 
 def _load_app() -> Flask:

@@ -1,0 +1,66 @@
+# Each target installs what it lacks. `make help` lists them.
+
+VENV ?= .venv
+BIN := $(VENV)/bin
+CONSTRAINTS := deploy/constraints.txt
+MATRIX := build/matrix
+PIP_INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS)
+SHAPE = $(if $(TOPOLOGY),--topology $(TOPOLOGY))
+
+# Prints an interpreter's minor version and path, and fails if it is too old.
+DESCRIBE := import sys; assert sys.version_info >= (3, 11); print(sys.version_info[1], sys.executable)
+PYTHONS = $(shell for python in python3 $(foreach minor,15 14 13 12 11,python3.$(minor)) $(1); \
+	do $$python -c '$(DESCRIBE)' 2>/dev/null; done $(2) | head -n 1 | cut -d ' ' -f 2-)
+PYTHON ?= $(call PYTHONS)
+NEWEST_PYTHON ?= $(call PYTHONS,$(wildcard $(HOME)/.pyenv/versions/3.1*/bin/python),| sort -rn)
+
+.DEFAULT_GOAL := help
+.PHONY: help run up down status test test-matrix lint
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+run: $(VENV)/.installed ## Run the service on private servers until Ctrl-C (TOPOLOGY=cluster: six Redis nodes)
+	@exec $(BIN)/surgegate local run $(SHAPE)
+
+up: $(VENV)/.installed ## The same in the background; restarts whatever has died
+	@$(BIN)/surgegate local up $(SHAPE)
+
+down: | $(BIN)/surgegate ## Stop it all and keep the data
+	@$(BIN)/surgegate local down
+
+status: | $(BIN)/surgegate ## Print each process's name and pid
+	@$(BIN)/surgegate local status
+
+test: $(VENV)/.installed-dev ## Run the tests, on servers of their own (ARGS go to pytest)
+	@$(BIN)/surgegate local install
+	@$(BIN)/surgegate local install test || echo "The tests that need these will fail." >&2
+	$(BIN)/pytest $(ARGS)
+
+test-matrix: export SURGEGATE_TOOLS = $(CURDIR)/$(MATRIX)/servers
+test-matrix: ## Run the integration tests on MySQL 8.4, RabbitMQ 4.2, Redis 8 and the newest Python
+	@$(MAKE) --no-print-directory VENV=$(MATRIX)/venv PYTHON='$(NEWEST_PYTHON)' $(MATRIX)/venv/.installed-dev
+	@$(MATRIX)/venv/bin/surgegate local install --conda
+	$(MATRIX)/venv/bin/pytest $(or $(ARGS),tests/integration)
+
+lint: $(VENV)/.installed-dev ## Check style, types and import rules
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	@sh deploy/create-venv.sh '$(PYTHON)' $(VENV) >&2
+
+$(BIN)/surgegate:
+	@$(MAKE) --no-print-directory $(VENV)/.installed
+
+$(VENV)/.installed: setup.cfg $(CONSTRAINTS) | $(BIN)/pip
+	@echo "Installing Surgegate into $(VENV)" >&2
+	@$(PIP_INSTALL) --editable . >&2
+	@touch $@
+
+$(VENV)/.installed-dev: setup.cfg $(CONSTRAINTS) | $(BIN)/pip
+	@echo "Installing Surgegate and its development tools into $(VENV)" >&2
+	@$(PIP_INSTALL) --editable '.[dev]' >&2
+	@touch $(VENV)/.installed $@

@@ -1,0 +1,143 @@
+"""A private Redis that loses no acknowledged write: one server, or a cluster of six."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from app.local import tools
+from app.local.ports import HOST
+from app.local.program import NotReadyError
+from app.local.server import Server
+from app.local.state import State, write_private
+
+_SHARDS = 3
+_SLOTS = 16_384
+
+_SETTINGS = """\
+bind {host}
+requirepass {password}
+masterauth {password}
+appendonly yes
+appendfsync always
+save ""
+maxmemory-policy noeviction
+"""
+
+_CLUSTER_SETTINGS = """\
+cluster-enabled yes
+cluster-port {bus_port}
+cluster-node-timeout 2000
+cluster-require-full-coverage no
+cluster-replica-validity-factor 0
+repl-diskless-sync-delay 0
+# Clients are told of a replica only once it has replicated something, be it a ping.
+repl-ping-replica-period 1
+"""
+
+_TLS_SETTINGS = """\
+port 0
+tls-port {port}
+tls-ca-cert-file ../tls/{tls.ca.name}
+tls-cert-file ../tls/{tls.certificate.name}
+tls-key-file ../tls/{tls.key.name}
+tls-auth-clients no
+tls-cluster yes
+tls-replication yes
+"""
+
+
+class Redis(Server):
+    @property
+    def clustered(self) -> bool:
+        return self.state.topology == "cluster"
+
+    @property
+    def port_names(self) -> list[str]:
+        return [self.name, f"{self.name}-bus"] if self.clustered else [self.name]
+
+    @property
+    def bus_port(self) -> int:
+        return self.state.ports[f"{self.name}-bus"]
+
+    def start(self) -> None:
+        settings = _SETTINGS.format(host=HOST, password=self.state.redis_password)
+        settings += _TLS_SETTINGS.format(port=self.port, tls=self.tls) if self.tls else f"port {self.port}\n"
+        if self.clustered:
+            settings += _CLUSTER_SETTINGS.format(bus_port=self.bus_port)
+        write_private(self.folder / "redis.conf", settings)
+        self.process.start([tools.find(tools.REDIS), "redis.conf"], self.environment, self.folder)
+
+    def probe(self) -> None:
+        self.call("PING")
+
+    def call(self, *command: str | int) -> Any:
+        """Run one command on this very node."""
+        try:
+            with redis.Redis(
+                HOST,
+                self.port,
+                password=self.state.redis_password,
+                ssl=bool(self.tls),
+                ssl_ca_certs=str(self.tls.ca) if self.tls else None,
+                socket_timeout=2,
+                retry=Retry(NoBackoff(), 0),
+                decode_responses=True,
+            ) as client:
+                return client.execute_command(*command)  # type: ignore[no-untyped-call]
+        except redis.RedisError as error:
+            raise NotReadyError(error) from error
+
+
+def nodes(home: Path, state: State) -> list[Redis]:
+    if state.topology == "cluster":
+        return [Redis(home, f"redis-{number + 1}", state) for number in range(2 * _SHARDS)]
+    return [Redis(home, "redis", state)]
+
+
+def url(servers: Sequence[Redis]) -> str:
+    first = servers[0]
+    scheme = "rediss" if first.tls else "redis"
+    authority = f":{first.state.redis_password}@" + ",".join(f"{HOST}:{node.port}" for node in servers)
+    if first.clustered:
+        return f"{scheme}+cluster://{authority}{first.url_query}"
+    return f"{scheme}://{authority}/0{first.url_query}"
+
+
+def settle_cluster(servers: Sequence[Redis]) -> None:
+    """Form the cluster if it is new, and wait until every node knows each shard's primary and replica."""
+    formed = servers[0].folder / "cluster-formed"
+    if not formed.exists():
+        for shard, (primary, replica) in enumerate(zip(servers[:_SHARDS], servers[_SHARDS:], strict=True)):
+            primary.wait(partial(_take_slots, primary, shard, servers))
+            replica.wait(partial(_follow, replica, primary))
+    for node in servers:
+        node.wait(partial(_probe_cluster, node))
+    formed.touch()
+
+
+def _take_slots(primary: Redis, shard: int, servers: Sequence[Redis]) -> None:
+    first, last = shard * _SLOTS // _SHARDS, (shard + 1) * _SLOTS // _SHARDS - 1
+    if not any(slots[0] <= last and slots[1] >= first for slots in primary.call("CLUSTER", "SLOTS")):
+        primary.call("CLUSTER", "ADDSLOTSRANGE", first, last)
+    for other in servers:
+        if other is not primary:
+            primary.call("CLUSTER", "MEET", HOST, other.port, other.bus_port)
+
+
+def _follow(replica: Redis, primary: Redis) -> None:
+    replica.call("CLUSTER", "REPLICATE", primary.call("CLUSTER", "MYID"))
+
+
+def _probe_cluster(node: Redis) -> None:
+    if "cluster_state:ok" not in node.call("CLUSTER", "INFO"):
+        raise NotReadyError("the cluster is down")
+    if node.call("INFO", "replication").get("master_link_status", "up") != "up":
+        raise NotReadyError("it has not caught up with its primary")
+    ranges = node.call("CLUSTER", "SLOTS")
+    if sum(last - first + 1 for first, last, *holders in ranges if len(holders) > 1) < _SLOTS:
+        raise NotReadyError("some slots lack a primary or a replica")

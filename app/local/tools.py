@@ -1,0 +1,69 @@
+"""The programs that the stack, the tests and the benchmarks need, and where to look for them."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from app.local.errors import StackError
+
+
+class Tool(NamedTuple):
+    """Any one of `programs` will do. With none, only the package manager can tell if it is there."""
+
+    programs: tuple[str, ...]
+    apt: str
+    conda: str | None = None
+
+
+REDIS = Tool(("redis-server", "valkey-server"), "redis-server", "redis-server=8")
+MYSQL = Tool(("mariadbd", "mysqld"), "mariadb-server", "mysql-server=8.4")
+RABBITMQ = Tool(("rabbitmq-server",), "rabbitmq-server", "rabbitmq-server=4.2")
+EPMD = Tool(("epmd",), "erlang-base")
+MARIADB_INSTALLER = Tool(("mariadb-install-db",), "mariadb-server")
+
+_PHP = Tool(("php",), "php-cli", "php")
+_NGINX = Tool(("nginx",), "nginx", "nginx")
+_WRK = Tool(("wrk",), "wrk")
+
+NEEDS = {
+    "run": (REDIS, MYSQL, RABBITMQ),
+    "test": (
+        _PHP,
+        _NGINX,
+        _WRK,
+        Tool(("h2load",), "nghttp2-client"),
+        Tool(("chromium", "chromium-browser", "google-chrome"), "chromium"),
+        Tool(("prometheus",), "prometheus", "prometheus"),
+    ),
+    "bench": (_PHP, _NGINX, _WRK, Tool((), "php-fpm"), Tool((), "php-redis"), Tool((), "php-mysql")),
+}
+
+
+def conda_prefix() -> Path:
+    """Where programs from conda-forge go: SURGEGATE_TOOLS, or the user's cache."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("SURGEGATE_TOOLS") or cache / "surgegate" / "tools").absolute()
+
+
+def search_path() -> str:
+    """PATH, widened to where servers are kept. SURGEGATE_TOOLS, if set, comes before all."""
+    conda = str(conda_prefix() / "bin")
+    chosen = [conda] if os.environ.get("SURGEGATE_TOOLS") else []
+    # Debian's rabbitmq-server on PATH is a wrapper that runs only the system's instance.
+    folders = [*chosen, "/usr/lib/rabbitmq/bin", *os.get_exec_path(), "/usr/sbin", "/usr/libexec", conda]
+    return os.pathsep.join(dict.fromkeys(folders))
+
+
+def locate(tool: Tool) -> str | None:
+    for folder in search_path().split(os.pathsep):
+        for program in tool.programs:
+            if found := shutil.which(program, path=folder):
+                return found
+    return None
+
+
+def find(tool: Tool) -> str:
+    if found := locate(tool):
+        return found
+    raise StackError(f"{' or '.join(tool.programs)} is not installed. Run `surgegate local install`.")

@@ -1,0 +1,29 @@
+"""Fixtures and settings for every test."""
+
+import os
+import signal
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from app.local import tools
+from tests.support.stack import private_servers
+
+# The same examples on every run, and no verdict that depends on the machine's speed.
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+
+def pytest_configure():
+    os.environ["PATH"] = tools.search_path()
+    # The servers are detached, so a terminated run has to unwind its fixtures to stop them.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """Redis, MySQL and RabbitMQ, shared by the whole run: use `isolated_env()`, and leave them running."""
+    with private_servers() as started:
+        yield started

@@ -1,0 +1,87 @@
+"""Private servers for tests, and isolated deployments of the service on them."""
+
+import secrets
+import tempfile
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from app.local import envfile, service
+from app.local.ports import HOST, free_port
+from app.local.program import launch
+from app.local.service import ROLES
+from app.local.stack import SERVERS, Stack
+from app.local.supervisor import Supervisor, wait_for
+
+
+class Servers(Stack):
+    def isolated_env(self):
+        """Settings for a deployment that shares no table, key or queue with any other. Not yet migrated."""
+        name = "t" + secrets.token_hex(6)
+        self.mysql.execute(f"CREATE DATABASE surgegate_{name}")
+        env = envfile.read(self.home / "env") | self.settings
+        del env["SURGEGATE_URL"]
+        mysql_url = urlsplit(env["SURGEGATE_MYSQL_URL"])._replace(path=f"/surgegate_{name}").geturl()
+        return env | {"SURGEGATE_MYSQL_URL": mysql_url, "SURGEGATE_PREFIX": name}
+
+
+@contextmanager
+def private_servers(topology="single", tls=False, names=SERVERS):
+    """Servers in a temporary folder. A test that kills or reconfigures one takes its own from here."""
+    with tempfile.TemporaryDirectory(prefix="surgegate-") as home:
+        servers = Servers(home, topology, tls=tls)
+        try:
+            servers.up(*names)
+            yield servers
+        finally:
+            servers.down(grace_s=0)
+
+
+class Deployment(Supervisor):
+    """`web` and `worker-ROLE` processes. A change to `env` reaches each at its next start."""
+
+    def __init__(self, home, env):
+        super().__init__(home)
+        self.port = free_port()
+        self.url = f"http://{HOST}:{self.port}"
+        self.env = env | {"SURGEGATE_URL": self.url}
+
+    @property
+    def names(self):
+        return ["web", *(f"worker-{role}" for role in ROLES)]
+
+    @property
+    def web(self):
+        return service.Web(self.home, self.env, self.port)
+
+    def log(self, name):
+        return (self.home / "logs" / f"{name}.log").read_text()
+
+    def _bring_up(self, names):
+        programs = [self.web, *(service.Worker(self.home, self.env, role) for role in ROLES)]
+        programs = [program for program in programs if program.name in names]
+        launch(programs)
+        wait_for(programs)
+
+
+@contextmanager
+def deployment(servers, roles=ROLES, settings=None, env=None, web=True):
+    """Migrate, and run gunicorn (two workers) and the given roles until the block ends.
+
+    `env` defaults to a new isolated one; pass another deployment's to get a second fleet beside it.
+    Any other role can be started later by name. If the block fails, the ends of the logs are printed.
+    """
+    env = {"SURGEGATE_WEB_WORKERS": "2", **(env or servers.isolated_env()), **(settings or {})}
+    fleet = Deployment(tempfile.mkdtemp(prefix="fleet-", dir=servers.home), env)
+    try:
+        service.migrate(fleet.home, fleet.env)
+        if names := [*(["web"] if web else []), *(f"worker-{role}" for role in roles)]:
+            fleet.up(*names)
+        if web:
+            fleet.web.wait(fleet.web.probe_stores)
+        yield fleet
+    except BaseException:
+        for log in sorted(fleet.home.glob("logs/*.log")):
+            print(f"--- {log.stem}\n{log.read_text(errors='replace')[-4000:]}")
+        raise
+    finally:
+        fleet.down(grace_s=0)
