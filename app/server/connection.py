@@ -1,0 +1,139 @@
+"""The life of one client connection. While it waits for a request it holds no greenlet."""
+
+from _socket import MSG_PEEK, SHUT_WR, socket
+from contextlib import suppress
+from typing import Any
+
+from gevent import get_hub
+
+from app.server.refusal import Refusal
+from app.server.request import Environ, RequestReader
+from app.server.response import ClientGone, Responder
+from app.server.shared import LINGER_S, Shared
+
+_READ_BYTES = 8192  # also bounds how many pipelined requests are held at once
+_DISCARD_BYTES = 256 * 1024
+_READABLE = 1
+
+
+class Connection:
+    """Reads when the socket is readable, answers in order, and closes without losing an answer."""
+
+    def __init__(self, sock: socket, base: Environ, shared: Shared) -> None:
+        self.deadline = shared.idle_deadline
+        self.receiving = False  # part of a request has come, and `deadline` is for the rest
+        self._sock = sock
+        self._shared = shared
+        self._reader = RequestReader(shared.policy, base)
+        self._responder = Responder(sock, shared)
+        # Left running between requests, which saves two epoll_ctl calls on each.
+        self._watcher: Any = None
+        self._watching = self._busy = self._lingering = self._closed = False
+        shared.connections.add(self)
+        shared.seat.report(len(shared.connections))
+
+    def serve(self) -> None:
+        """Read once, and answer the requests that this completes. Blocks as long as the app does."""
+        if self._busy:
+            # What the client sends meanwhile waits in the kernel.
+            self._watcher.stop()
+            self._watching = False
+            return
+        try:
+            data = self._sock.recv(_DISCARD_BYTES if self._lingering else _READ_BYTES)
+        except BlockingIOError:
+            self._watch()
+            return
+        except OSError:
+            data = b""
+        if not data:
+            self.close()
+        elif not self._lingering:
+            self._busy = True
+            try:
+                self._take(data)
+            except ClientGone:
+                self.close()
+            self._busy = False
+            if not self._watching:
+                self._watch()
+
+    def expire(self) -> None:
+        """Act on a missed deadline. Never blocks."""
+        if self._busy:
+            return
+        if self.receiving:
+            detail = f"The request did not arrive within {self._shared.patience_s:g} s."
+            with suppress(OSError):
+                self._sock.send(Refusal("request_timeout", detail).render(self._shared.date_line))
+            self._linger()
+        elif self._lingering or not self._request_waits():
+            self.close()
+
+    def close(self) -> None:
+        """Release everything. Safe to call twice."""
+        if self._closed:
+            return
+        self._closed = True
+        if self._watcher is not None:
+            self._watcher.stop()
+            self._watcher.close()
+        self._sock.close()
+        self._reader.close()
+        self._shared.connections.discard(self)
+        self._shared.seat.report(len(self._shared.connections))
+
+    def _take(self, data: bytes) -> None:
+        reader = self._reader
+        reader.feed(data)
+        requests = reader.requests
+        while requests:
+            request = requests.pop(0)
+            if not self._responder.answer(request):
+                if request[1] or reader.refusal:
+                    self._linger()
+                else:
+                    self.close()  # the client asked for it, and has sent nothing more
+                return
+            self.deadline = self._shared.idle_deadline
+            self.receiving = False
+            if requests:
+                self._responder.share_the_loop()
+        if reader.refusal:
+            self._shared.log.debug("Refused a request: %s", reader.refusal)
+            self._responder.send(reader.refusal.render(self._shared.date_line))
+            self._linger()
+        elif reader.target:
+            self._await_the_rest()
+
+    def _await_the_rest(self) -> None:
+        # One deadline for the whole request: a byte now and then does not renew it.
+        if not self.receiving:
+            self.receiving = True
+            self.deadline = self._shared.after(self._shared.patience_s)
+        if self._reader.owes_continue:
+            self._reader.owes_continue = False
+            self._responder.send(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def _watch(self) -> None:
+        if self._closed or self._watching:
+            return
+        if self._watcher is None:
+            self._watcher = get_hub().loop.io(self._sock.fileno(), _READABLE)
+        self._watcher.start(self._shared.ready.append, self)
+        self._watching = True
+
+    def _linger(self) -> None:
+        """Stop writing and discard what still comes: closing on unread data would reset the answer away."""
+        self._lingering = True
+        self.receiving = False
+        self.deadline = self._shared.after(LINGER_S)
+        with suppress(OSError):
+            self._sock.shutdown(SHUT_WR)
+
+    def _request_waits(self) -> bool:
+        """Give a request that has just come one more tick. Blank lines do not count."""
+        try:
+            return self._sock.recv(1, MSG_PEEK).isalpha()
+        except OSError:
+            return False

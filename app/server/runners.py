@@ -1,0 +1,53 @@
+"""The greenlets that serve readable connections."""
+
+from typing import Any
+
+from gevent import get_hub
+from greenlet import getcurrent, greenlet
+
+from app.server.shared import Shared
+
+_MAX_IDLE = 1024
+_AFTER_IO = -2  # the loop's lowest priority
+
+
+class Runners:
+    """Empties `shared.ready` on every turn of the event loop, so each connection gets one read a turn.
+
+    One greenlet works through the queue until the app blocks, and then another takes over. A request
+    that never blocks costs no switch, and one that does costs no new greenlet.
+    """
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._hub: Any = get_hub()
+        self._idle: list[greenlet] = []
+        self._turn = self._hub.loop.check(ref=False, priority=_AFTER_IO)
+
+    def start(self) -> None:
+        self._turn.start(self._dispatch)
+
+    def _dispatch(self) -> None:
+        while self._shared.ready:
+            runner = self._idle.pop() if self._idle else greenlet(self._run, self._hub)
+            runner.switch()
+
+    def _run(self) -> None:
+        ready, runner = self._shared.ready, getcurrent()
+        while True:
+            while ready:
+                connection = ready.popleft()
+                runner.gr_context = None  # one client's context variables must not reach the next
+                try:
+                    connection.serve()
+                except Exception:
+                    self._shared.log.exception("Error serving a connection")
+                    connection.close()
+            if len(self._idle) >= _MAX_IDLE:
+                return
+            self._idle.append(runner)
+            try:
+                self._hub.switch()
+            except BaseException:  # a timeout that the app left running; the hub reports it
+                self._idle.remove(runner)
+                raise
