@@ -4,9 +4,11 @@ import click
 from flask import Flask
 from flask.cli import FlaskGroup
 
+from app.cli.baseline import baseline
+from app.cli.diagnose import diagnose
 from app.cli.local import local
 
-COMMANDS: list[click.Command] = [local]
+COMMANDS: list[click.Command] = [baseline, diagnose, local]
 
 
 def _load_app() -> Flask:

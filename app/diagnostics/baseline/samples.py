@@ -1,0 +1,96 @@
+"""One JMeter sample, and the spellings of its fields. Each parser raises `ValueError` with the cause."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from app.diagnostics.source import excerpt
+
+_TRANSACTION_MESSAGE = "Number of samples in transaction"
+_OUTCOMES = {"true": True, "false": False}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MAX_MS = 10**13  # The year 2286.
+_EPOCH_SECONDS = range(10**9, 10**10)
+
+# JMeter writes whole milliseconds, so a spreadsheet's 1,425 and 1.425 both mean 1425. 1.000 could be 1 too.
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?![.,]000$)([,.'’\s])\d{3}(?:\1\d{3})*|[1-9]\d{0,2},000")
+_ZERO_FRACTION = re.compile(r"[.,]00?$")
+_SCIENTIFIC = re.compile(r"\d[.,]\d+E\+?\d+", re.IGNORECASE)
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)[ T]+(\d\d?)(:\d\d:\d\d.*)")
+
+
+class Sample(msgspec.Struct, gc=False):
+    """One request, or the row in which a Transaction Controller sums up several."""
+
+    start_ms: int
+    elapsed_ms: int
+    succeeded: bool
+    is_transaction: bool
+
+
+def parse_sample(stamp: str, elapsed: str, success: str, message: str, time_format: str | None) -> Sample:
+    """Read a sample's fields. `time_format` is a `strptime` format for `stamp`."""
+    return Sample(
+        _formatted_ms(stamp, time_format) if time_format else _start_ms(stamp),
+        _elapsed_ms(elapsed),
+        _succeeded(success),
+        message.lstrip().startswith(_TRANSACTION_MESSAGE),
+    )
+
+
+def _whole_ms(text: str) -> int | None:
+    if not text.isdecimal():
+        text = _ZERO_FRACTION.sub("", text.strip())
+        if grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped[1] or ",", "")
+        elif not text.isdecimal():
+            return None
+    return int(text) if len(text) <= 13 else None
+
+
+def _elapsed_ms(text: str) -> int:
+    if (elapsed_ms := _whole_ms(text)) is None:
+        raise ValueError(f"the elapsed time is not a whole number of milliseconds: {excerpt(text)}")
+    return elapsed_ms
+
+
+def _succeeded(text: str) -> bool:
+    if (outcome := _OUTCOMES.get(text.strip().lower())) is None:
+        raise ValueError(f"success is neither true nor false: {excerpt(text)}")
+    return outcome
+
+
+def _start_ms(text: str) -> int:
+    if (start_ms := _whole_ms(text)) is not None:
+        if start_ms in _EPOCH_SECONDS:
+            raise ValueError(f"the time stamp {start_ms} is in seconds, and JMeter's are in milliseconds")
+        return start_ms
+    if date := _YEAR_FIRST.fullmatch(text.strip()):
+        try:
+            return _unix_ms(datetime.fromisoformat("{}-{:0>2}-{:0>2}T{:0>2}{}".format(*date.groups())))
+        except ValueError:
+            pass
+    if _SCIENTIFIC.fullmatch(text.strip()):
+        raise ValueError(f"a spreadsheet rounded the time stamp to {excerpt(text)}: use JMeter's own file")
+    raise ValueError(
+        f"the time stamp {excerpt(text)} is neither Unix milliseconds nor a year-first date and time; "
+        "name its format, as in --time-format '%d/%m/%Y %H:%M:%S.%f'"
+    )
+
+
+def _formatted_ms(text: str, time_format: str) -> int:
+    try:
+        return _unix_ms(datetime.strptime(text.strip(), time_format))
+    except (ValueError, re.error):
+        raise ValueError(
+            f"the time stamp {excerpt(text)} does not fit --time-format {time_format!r}"
+        ) from None
+
+
+def _unix_ms(moment: datetime) -> int:
+    """A time with no zone is taken as UTC, which changes no figure."""
+    unix_ms = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
+    if abs(unix_ms) >= _MAX_MS:
+        raise ValueError("out of range")
+    return unix_ms
