@@ -24,8 +24,8 @@ def install(wanted: Iterable[Tool], say: Say) -> None:
         missing = _missing(missing)
     if missing:
         raise StackError(
-            f"Could not install {', '.join(tool.apt for tool in missing)}. That takes apt-get as root or with "
-            "sudo, or micromamba, mamba or conda. Install these packages yourself, then try again."
+            f"Could not install {', '.join(tool.apt for tool in missing)}. That takes apt-get as root or "
+            "with sudo, or micromamba, mamba or conda. Install these packages yourself, then try again."
         )
 
 

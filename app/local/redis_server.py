@@ -88,7 +88,7 @@ class Redis(Server):
                 retry=Retry(NoBackoff(), 0),
                 decode_responses=True,
             ) as client:
-                return client.execute_command(*command)  # type: ignore[no-untyped-call]
+                return client.execute_command(*command)
         except redis.RedisError as error:
             raise NotReadyError(error) from error
 

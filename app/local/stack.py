@@ -52,7 +52,7 @@ class Stack(Supervisor):
 
     @property
     def env(self) -> dict[str, str]:
-        """The service's variables, complete after the first `up`. The caller's cannot replace a URL or secret."""
+        """The service's variables, complete after `up`. The caller's own never replace a URL or secret."""
         inherited = {
             key: value
             for key, value in os.environ.items()

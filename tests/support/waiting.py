@@ -2,6 +2,8 @@
 
 import time
 
+import psutil
+
 
 def eventually(check, timeout_s=10.0, interval_s=0.02):
     """Call `check` until it returns something true, and return that.
@@ -21,3 +23,11 @@ def eventually(check, timeout_s=10.0, interval_s=0.02):
             time.sleep(interval_s)
         else:
             return result
+
+
+def has_exited(pid):
+    """A zombie has: in a container, nothing may ever reap it."""
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
