@@ -65,7 +65,7 @@ class Connection:
         if self.receiving:
             detail = f"The request did not arrive within {self._shared.patience_s:g} s."
             with suppress(OSError):
-                self._sock.send(Refusal("request_timeout", detail).render(self._shared.date_line))
+                self._sock.send(self._render(Refusal("request_timeout", detail)))
             self._linger()
         elif self._lingering or not self._request_waits():
             self.close()
@@ -101,7 +101,7 @@ class Connection:
                 self._responder.share_the_loop()
         if reader.refusal:
             self._shared.log.debug("Refused a request: %s", reader.refusal)
-            self._responder.send(reader.refusal.render(self._shared.date_line))
+            self._responder.send(self._render(reader.refusal))
             self._linger()
         elif reader.target:
             self._await_the_rest()
@@ -114,6 +114,9 @@ class Connection:
         if self._reader.owes_continue:
             self._reader.owes_continue = False
             self._responder.send(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def _render(self, refusal: Refusal) -> bytes:
+        return refusal.render(self._shared.date_line, with_body=self._reader.wants_body())
 
     def _watch(self) -> None:
         if self._closed or self._watching:

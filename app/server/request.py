@@ -39,22 +39,29 @@ class RequestReader:
         self._environ = base.copy()
         self._fields = 0
         self._special = self._in_body = self._keep_alive = False
-        self._body = b""
+        self._body = BytesIO()
         self._open_line = b""
         self._wire_bytes = 0
         self._parser = HttpRequestParser(self)
 
     def feed(self, data: bytes) -> None:
         """Take the next bytes of the stream, split anywhere."""
-        try:
-            self._parser.feed_data(data)
-        except HttpParserUpgrade as upgrade:
-            self._decline_upgrade(data, upgrade.args[0])
-        except HttpParserError as error:
-            self.refusal = self._explain(error)
-        else:
-            if self.target:
-                self.refusal = self._check_unfinished(data)
+        while True:
+            try:
+                self._parser.feed_data(data)
+            except HttpParserUpgrade as upgrade:
+                data = self._decline_upgrade() + data[upgrade.args[0] :]
+                continue
+            except HttpParserError as error:
+                self.refusal = self._explain(error)
+            else:
+                if self.target:
+                    self.refusal = self._check_unfinished(data)
+            return
+
+    def wants_body(self) -> bool:
+        """Tell whether an answer to the unfinished request may have a body."""
+        return not self.target or self._parser.get_method() != b"HEAD"
 
     def close(self) -> None:
         """Break the cycle with the parser, so that memory is freed without the collector."""
@@ -98,9 +105,9 @@ class RequestReader:
         self._in_body = True
 
     def on_body(self, part: bytes) -> None:
-        if len(self._body) + len(part) > MAX_BODY_BYTES:
+        if self._body.tell() + len(part) > MAX_BODY_BYTES:
             raise _body_too_large()
-        self._body += part
+        self._body.write(part)
 
     def on_message_complete(self) -> None:
         if self._special:
@@ -110,10 +117,12 @@ class RequestReader:
                 raise self._too_many_fields()
             self._special = self.owes_continue = False
         environ = self._environ
-        environ["wsgi.input"] = BytesIO(self._body)
+        environ["wsgi.input"] = self._body
+        self._body.seek(0)
         self.requests.append((environ, self._keep_alive))
         self._environ = self._base.copy()
-        self.target = self._body = self._open_line = b""
+        self._body = BytesIO()
+        self.target = self._open_line = b""
         self._fields = self._wire_bytes = 0
         self._in_body = False
 
@@ -163,8 +172,8 @@ class RequestReader:
                 raise Refusal("bad_request", "The forwarded scheme headers contradict each other.")
             environ["wsgi.url_scheme"] = "https" if True in secure else "http"
 
-    def _decline_upgrade(self, data: bytes, offset: int) -> None:
-        """Go on in HTTP/1.1.
+    def _decline_upgrade(self) -> bytes:
+        """Go on in HTTP/1.1, and return the bytes to feed first.
 
         httptools ends an Upgrade request at its head. A new parser reads the body, behind a
         stand-in head that carries the framing alone.
@@ -175,7 +184,7 @@ class RequestReader:
             framing = f"Content-Length: {self._environ.get('CONTENT_LENGTH', '').lstrip('0') or 0}"
         self._fields -= 1
         self._parser = HttpRequestParser(self)
-        self.feed(f"POST / HTTP/1.1\r\n{framing}\r\n\r\n".encode() + data[offset:])
+        return f"POST / HTTP/1.1\r\n{framing}\r\n\r\n".encode()
 
     def _check_unfinished(self, data: bytes) -> Refusal | None:
         """Bound what httptools buffers out of sight, until a line ends."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
-import gevent
+from gevent.event import Event
 from gunicorn.glogging import Logger
 from gunicorn.http.wsgi import base_environ
 from gunicorn.workers.ggevent import GeventWorker
@@ -64,6 +64,7 @@ class HttpWorker(GeventWorker):  # type: ignore[misc]
         if self.cfg.reuse_port:
             self._seat.leave()  # each worker has a queue of its own, which no other can take from
         self._seat.report(0)
+        self._wake = Event()
         self._runners = Runners(shared)
         self._runners.start()
         return [Acceptor(each, self._environ(), shared, self.worker_connections) for each in self.sockets]
@@ -83,7 +84,8 @@ class HttpWorker(GeventWorker):  # type: ignore[misc]
     def _tick_while(self, condition: Callable[[], bool], until: float = float("inf")) -> None:
         while condition() and time.monotonic() < until:
             self.tmp.notify()  # self.notify() would exit without draining if the master is dead
-            gevent.sleep(TICK_S)
+            self._wake.wait(TICK_S)
+            self._wake.clear()
             self._shared.tick()
 
     def _environ(self) -> Environ:
@@ -110,5 +112,6 @@ class HttpWorker(GeventWorker):  # type: ignore[misc]
         if self.nr >= self.max_requests and self.alive:
             self.log.info("Autorestarting worker after current request.")
             self.alive = self._shared.keep_alive = False
+            self._wake.set()
         body: Iterable[bytes] = self.wsgi(environ, start_response)
         return body

@@ -58,6 +58,7 @@ def process(environ, start_response):
 
 
 def sleep(environ, start_response):
+    mark("sleeping")
     gevent.sleep(float(environ["QUERY_STRING"]))
     return hello(environ, start_response)
 
@@ -158,11 +159,23 @@ def app(environ, start_response):
     return ROUTES.get(environ["PATH_INFO"], echo)(environ, start_response)
 
 
+def mark(event):
+    if folder := os.environ.get("HTTP_APP_FOLDER"):
+        Path(folder, f"{event}.{os.getpid()}").touch()
+
+
 def close():
     gevent.sleep(0.01)
-    if folder := os.environ.get("HTTP_APP_FOLDER"):
-        Path(folder, f"closed-{os.getpid()}").touch()
+    mark("closed")
+
+
+def load():
+    """Take as long to load as the file `hold` exists, and leave a mark once the event loop runs."""
+    hold = Path(os.environ.get("HTTP_APP_FOLDER", os.devnull), "hold")
+    while hold.exists():
+        time.sleep(0.01)
+    gevent.spawn(mark, "loaded")
 
 
 app.close = close
-time.sleep(float(os.environ.get("HTTP_APP_BOOT_S", "0")))
+load()
