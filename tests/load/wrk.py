@@ -1,0 +1,87 @@
+"""The one place that runs wrk and reads its result."""
+
+import ipaddress
+import json
+import resource
+import secrets
+import subprocess
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+SCRIPT = Path(__file__).with_suffix(".lua")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One run. A request still unanswered at the end, at most one a connection, is in no figure."""
+
+    seconds: float
+    answers: int
+    refused: int  # answers with a status of 400 or more
+    statuses: Counter  # empty unless they were counted
+    p50_ms: float
+    p95_ms: float
+    max_ms: float
+    socket_errors: int
+    timeouts: int  # answers that came after `timeout_s`; the latencies leave them out
+
+    @property
+    def rate(self):
+        """Answers a second, of any status."""
+        return self.answers / self.seconds
+
+
+def run(
+    url,
+    seconds,
+    *,
+    connections=128,
+    method="GET",
+    body="",
+    headers=None,
+    tokens=None,
+    count_statuses=False,
+    script=None,
+    timeout_s=10,
+):
+    """Load a loopback URL for a whole number of seconds, from one thread.
+
+    With `tokens`, a file of one a line, each request carries the next as its bearer token, and an
+    Idempotency-Key that no other request or run has. `script` is a Lua file with its own `request()`.
+    Counting statuses makes wrk copy each answer into Lua; `refused` is free.
+    """
+    if not ipaddress.ip_address(urlsplit(url).hostname).is_loopback:
+        raise ValueError(f"load goes to loopback addresses only, not to {url}")
+    _allow_files(connections + 64)
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", f"--timeout={timeout_s}s", f"-s{SCRIPT}"]
+    command += [f"-H{name}: {value}" for name, value in (headers or {}).items()]
+    arguments = [secrets.token_hex(8), method, body, tokens or "", "count" * count_statuses, script or ""]
+    done = subprocess.run(
+        [*command, url, "--", *map(str, arguments)], capture_output=True, text=True, timeout=seconds + 60
+    )
+    if done.returncode or done.stderr:
+        raise RuntimeError(f"wrk failed: {done.stderr or done.stdout}")
+    figures = json.loads(done.stdout.splitlines()[-1])
+    return Result(**figures | {"statuses": Counter(dict(figures["statuses"]))})
+
+
+def orders(url, seconds, tokens, *, count_statuses=True, headers=None, **options):
+    """Order one unit a request, each as the next buyer and under a new key."""
+    return run(
+        url,
+        seconds,
+        method="POST",
+        body='{"quantity":1}',
+        headers={"Content-Type": "application/json", **(headers or {})},
+        tokens=tokens,
+        count_statuses=count_statuses,
+        **options,
+    )
+
+
+def _allow_files(count):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count, hard))
