@@ -30,7 +30,7 @@ def baseline() -> None:
     help="Whose marks apply.",
 )
 @marks_options
-@click.option("--time-format", metavar="FORMAT", help="The time stamps' strptime format, if not year first.")
+@click.option("--time-format", metavar="FORMAT", help="A strptime format for ambiguous or unusual dates.")
 @json_option
 def check(file: Path, scenario: str, time_format: str | None, as_json: bool, **marks: float | None) -> None:
     """Judge a JMeter result file, CSV or XML.

@@ -55,7 +55,8 @@ def slowlog(file: Path, html: Path | None, top: int, as_json: bool) -> None:
 def _digest_text(digest: "Digest", top: int) -> str:
     from app.diagnostics.slowlog.drawing import duration, heat_map_text, share
 
-    summary = f"Queries: {digest.queries:,}   classes: {len(digest.classes):,}   total time: {duration(digest.total_s)}"
+    summary = f"Queries: {digest.queries:,}   classes: {len(digest.classes):,}"
+    summary += f"   total time: {duration(digest.total_s)}"
     parts = [summary + (f"   entries left out: {digest.skipped:,}" if digest.skipped else "")]
     rows = [
         (

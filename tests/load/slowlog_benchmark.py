@@ -60,7 +60,8 @@ def statement(rng):
         case 4 | 5 | 6:
             return f"UPDATE `{table}`\n   SET {column} = {value(rng)}, live = TRUE\n WHERE id = {value(rng)}"
         case 7:
-            return f"/* trace {rng.getrandbits(64):x} */ DELETE FROM {table}_{rng.randrange(64)} WHERE {column} < 9"
+            trace = f"/* trace {rng.getrandbits(64):x} */"
+            return f"{trace} DELETE FROM {table}_{rng.randrange(64)} WHERE {column} < 9"
         case 8:
             return " UNION ALL ".join(
                 f"SELECT {column} FROM {table} WHERE id={n}" for n in range(rng.randint(2, 5))
@@ -143,7 +144,7 @@ def main():
     print(f"{megabytes} MB, {digest['queries']:,} queries, {len(digest['classes'])} classes")
     for name, result in (("surgegate, a quarter", quarter), ("surgegate", ours), ("pt-query-digest", theirs)):
         print(
-            f"{name:21} wall {result.wall_s:6.1f} s   CPU {result.cpu_s:6.1f} s   peak {result.peak_mb:4.0f} MB"
+            f"{name:21} wall {result.wall_s:5.1f} s  CPU {result.cpu_s:5.1f} s  peak {result.peak_mb:3.0f} MB"
         )
     wall, cpu = theirs.wall_s / ours.wall_s, theirs.cpu_s / ours.cpu_s
     print(f"{wall:.1f} times as fast by wall time, {cpu:.1f} by CPU time; {len(differences)} classes differ")

@@ -1,7 +1,9 @@
 """One JMeter sample, and the spellings of its fields. Each parser raises `ValueError` with the cause."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 
 import msgspec
 
@@ -17,7 +19,12 @@ _EPOCH_SECONDS = range(10**9, 10**10)
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?![.,]000$)([,.'’\s])\d{3}(?:\1\d{3})*|[1-9]\d{0,2},000")
 _ZERO_FRACTION = re.compile(r"[.,]00?$")
 _SCIENTIFIC = re.compile(r"\d[.,]\d+E\+?\d+", re.IGNORECASE)
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)[ T]+(\d\d?)(:\d\d:\d\d.*)")
+_DATE_AND_TIME = re.compile(r"(.{7,19}\d)[ T](\d\d?)(:\d\d:\d\d.*)")
+_DAY_SPELLINGS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"),
+    *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y"),
+)
 
 
 class Sample(msgspec.Struct, gc=False):
@@ -66,17 +73,27 @@ def _start_ms(text: str) -> int:
         if start_ms in _EPOCH_SECONDS:
             raise ValueError(f"the time stamp {start_ms} is in seconds, and JMeter's are in milliseconds")
         return start_ms
-    if date := _YEAR_FIRST.fullmatch(text.strip()):
-        try:
-            return _unix_ms(datetime.fromisoformat("{}-{:0>2}-{:0>2}T{:0>2}{}".format(*date.groups())))
-        except ValueError:
-            pass
     if _SCIENTIFIC.fullmatch(text.strip()):
         raise ValueError(f"a spreadsheet rounded the time stamp to {excerpt(text)}: use JMeter's own file")
+    parts = _DATE_AND_TIME.fullmatch(text.strip())
+    days = _possible_days(parts[1]) if parts else ()
+    if parts and len(days) == 1:
+        with suppress(ValueError):
+            return _unix_ms(datetime.fromisoformat(f"{days[0]}T{parts[2]:0>2}{parts[3]}"))
+    problem = "can be read day first or month first" if len(days) > 1 else "is in no known format"
     raise ValueError(
-        f"the time stamp {excerpt(text)} is neither Unix milliseconds nor a year-first date and time; "
+        f"the time stamp {excerpt(text)} {problem}; "
         "name its format, as in --time-format '%d/%m/%Y %H:%M:%S.%f'"
     )
+
+
+@lru_cache(maxsize=16)
+def _possible_days(text: str) -> tuple[date, ...]:
+    days = set()
+    for spelling in _DAY_SPELLINGS:
+        with suppress(ValueError):
+            days.add(datetime.strptime(text, spelling).date())
+    return tuple(days)
 
 
 def _formatted_ms(text: str, time_format: str) -> int:

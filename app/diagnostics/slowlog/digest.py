@@ -19,7 +19,7 @@ _HEAT_COLUMNS = 68  # With its labels, the map fits a terminal of 80.
 
 
 class QueryClass(msgspec.Struct):
-    """Statements of one shape. `id` is pt-query-digest's Query ID, and `example` opens the slowest of them."""
+    """Statements of one shape. `id` is pt-query-digest's Query ID, and `example` opens the slowest."""
 
     id: str
     fingerprint: str

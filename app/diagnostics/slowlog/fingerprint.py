@@ -31,7 +31,7 @@ _DIGITS = re.compile(r"[0-9][0-9]*")
 _USE = re.compile(r"use \S+", _FLAGS | re.IGNORECASE)
 _BOOLEAN = re.compile(r"\b(?:true|false)\b", _FLAGS | re.IGNORECASE)
 # Digits in names go too, which puts the shards orders_01 and orders_02 in one class.
-_NUMBER = re.compile(r"[-+\d][-+.\da-fx]*", _FLAGS)
+_NUMBER = re.compile(r"[-+\d](?:(?<=\b0)x[\da-fA-F]+)?[-+.\da-fx]*", _FLAGS)
 _LITERAL_PREFIX = re.compile(r"[.bx]\?")
 _SPACE = re.compile(r"[\t\n\f\r ]+")
 _NULL = re.compile(r"\bnull\b", _FLAGS)

@@ -24,16 +24,16 @@ _HEADER = re.compile(
     (?: [ ]++ Lock_time:[ ] (?P<lock>\d{1,11}(?:\.\d{1,9})?) )?
     (?: [ ]++ Rows_sent:[ ]\d++ [ ]++ Rows_examined:[ ] (?P<rows>\d{1,12}) )? .*+
     (?: \n++\# (?! [ ](?:administrator[ ]command|Time|User@Host|Query_time): ) .*+ )*+
-    (?: \n++use[ ] [^;\n]*+ ; [ \t]*+ (?= \n++ (?:[^\#]|\#[ ]administrator) ) )?
-    (?: \n++SET[ ] (?: (?:last_)?insert_id=\d++, )*+ timestamp=(?P<epoch>\d{1,10}) [.\d]*+ ; )?
+    (?: \n++use[ ] [^;\n]*+ ; [ \t]*+ )?
+    (?: \n++SET[ ] (?: (?:last_)?insert_id=\d++,? )*+ (?: timestamp=(?P<epoch>\d{1,10}) [.\d]*+ )? ; )?
     """,
     re.ASCII | re.VERBOSE,
 )
 # A server writes these lines when it starts or reopens its log, even after half an entry.
 _BANNER = re.compile(
-    r"^.{0,500}, Version: .{0,500}\n+T(?:cp p|CP P)ort: .*(?:\n+Time +Id +Command.*)?", re.MULTILINE
+    r"^.{0,500}, Version: .{0,500}\n+T(?:cp p|CP P)ort: .*(?:\n+Time\s+Id\s+Command.*)?", re.MULTILINE
 )
-_HALF_A_HEADER = re.compile(r";\s*\n#(?: (?:[A-Z].*)?)?(?:\n+#.*){0,8}\Z")
+_HALF_A_HEADER = re.compile(r";\s*\n(#(?: (?:[A-Z].*)?)?(?:\n+#.*){0,8})\Z")
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -47,7 +47,7 @@ class Entry(msgspec.Struct, gc=False):
 
 
 class Reader:
-    """Iterates once over a log's entries. Damaged ones are counted in `skipped`, the first few in `warnings`."""
+    """Iterates once over a log's entries. Damaged ones count as `skipped`; the first few get `warnings`."""
 
     def __init__(self, text: TextIO) -> None:
         self.skipped = 0
@@ -145,10 +145,12 @@ class Reader:
         return None
 
     def _without_trailer(self, statement: str, end: int) -> str:
-        """Remove a restart's banner, or the first lines of an entry that was never finished."""
+        """Remove a restart's banner, a crash's NUL padding, or the start of an unfinished header."""
+        statement = statement.replace("\0", "")
         statement = statement[:-_MARGIN_CHARS] + _BANNER.sub("", statement[-_MARGIN_CHARS:]).rstrip()
         if half := _HALF_A_HEADER.search(statement, max(0, len(statement) - 2048)):
-            self._skip(self._buffer.rfind(half[0], 0, end) + half[0].index("#") - 1, "the entry is cut off")
+            first_line = half[1].partition("\n")[0]
+            self._skip(self._buffer.rfind(f"\n{first_line}", 0, end), "the entry is cut off")
             return statement[: half.start() + 1]
         return statement
 
