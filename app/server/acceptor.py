@@ -1,21 +1,27 @@
 """Take connections from a listener that the workers share, and keep their shares even."""
 
 import _socket
+import struct
+import sys
 import time
 from typing import Any
 
 import gevent
-from gevent.select import select
+from gevent.monkey import get_original
 
 from app.server.connection import Connection
 from app.server.request import Environ
 from app.server.shared import Shared
 
-_BATCH = 1024
+_BATCH = 4096
 _DEFER_S = 0.001
 _MAX_DEFER_S = 0.05
 _BACKOFF_S = 0.1
 _READABLE = 1
+_ACCEPT_QUEUE = struct.Struct("24xI")  # tcpi_unacked, which is the queue's length for a listener
+_GUESSED_QUEUE = 16
+# gevent's would resume us after the runners' turn, and leave new connections unserved for a poll.
+_select = get_original("select", "select")
 
 
 class Acceptor:
@@ -59,16 +65,22 @@ class Acceptor:
     def _await_share(self) -> int:
         """Return how many connections to take now."""
         give_up_at = time.monotonic() + _MAX_DEFER_S
-        while (fewest := self._shared.seat.fewest_elsewhere()) is not None:
-            share = fewest + 2 + fewest // 16 - len(self._shared.connections)
+        while (others := self._shared.seat.others()) and time.monotonic() < give_up_at:
+            if not (queued := self._queued()):
+                return 0
+            fewest = min(others)
+            share = fewest + 2 + fewest // 32 + queued // (len(others) + 1) - len(self._shared.connections)
             if share > 0:
                 return share
             gevent.sleep(_DEFER_S)
-            if not select([self._listener], [], [], 0)[0]:
-                return 0
-            if time.monotonic() > give_up_at:
-                break
         return _BATCH
+
+    def _queued(self) -> int:
+        """Return how many connections wait to be accepted, or a guess where the system does not say."""
+        if sys.platform == "linux" and self._family != _socket.AF_UNIX:
+            info = self._listener.getsockopt(_socket.IPPROTO_TCP, _socket.TCP_INFO, _ACCEPT_QUEUE.size)
+            return int(_ACCEPT_QUEUE.unpack(info)[0])
+        return _GUESSED_QUEUE if _select([self._listener], [], [], 0)[0] else 0
 
     def _accept(self, count: int) -> bool:
         """Take up to `count` connections. Return False if the system is out of descriptors or memory."""

@@ -50,11 +50,11 @@ class Seat:
         self._away = True
         self._roster.cells[self._index] = _AWAY
 
-    def fewest_elsewhere(self) -> int | None:
-        """Return the lowest count among the other workers that accept, if there is one."""
+    def others(self) -> list[int]:
+        """Return the counts of the other workers that accept connections."""
         states = self._roster.states()
         del states[self._index]
-        return min([count for count in states if count >= 0], default=None)
+        return [count for count in states if count >= 0]
 
     def others_booting(self) -> bool:
         return _BOOTING in self._roster.states()

@@ -27,6 +27,10 @@ class Runners:
     def start(self) -> None:
         self._turn.start(self._dispatch)
 
+    def wake(self) -> None:
+        """Serve what was queued by other means than an IO event or a timer."""
+        self._hub.loop.run_callback(self._dispatch)
+
     def _dispatch(self) -> None:
         while self._shared.ready:
             runner = self._idle.pop() if self._idle else greenlet(self._run, self._hub)

@@ -77,6 +77,7 @@ class HttpWorker(GeventWorker):  # type: ignore[misc]
         for acceptor in acceptors:
             acceptor.stop()
         self._shared.drain()
+        self._runners.wake()
         self._tick_while(lambda: bool(self._shared.connections), until=started + grace_s * _DRAIN_SHARE)
         if self._shared.connections:
             self.log.warning("Stopping with %d connections unfinished", len(self._shared.connections))
