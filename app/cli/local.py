@@ -57,13 +57,13 @@ def run(topology: str | None) -> None:
     try:
         _start(stack)
         click.echo("Press Ctrl-C to stop.")
-        _watch(stack)
-    except KeyboardInterrupt:
-        pass
-    finally:
+        _watch(stack)  # returns once another command has stopped it all
+    except BaseException as error:
         for ending in endings:
             signal.signal(ending, signal.SIG_IGN)
         stack.down()
+        if not isinstance(error, KeyboardInterrupt):
+            raise
 
 
 @local.command()
