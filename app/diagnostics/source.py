@@ -26,11 +26,7 @@ class UnreadableError(Exception):
 def excerpt(text: str) -> str:
     """Quote the start of some text for an error message, with a hint if it cannot be UTF-8 text."""
     start = text[:60]
-    return (
-        "NUL bytes: the file is binary, or is UTF-16 and must be saved as UTF-8"
-        if "\0" in start
-        else repr(start)
-    )
+    return "NUL bytes: the file is binary, or is UTF-16 and must be saved as UTF-8" if "\0" in start else repr(start)
 
 
 class _Bytes(io.RawIOBase):

@@ -33,9 +33,7 @@ class Certificates(NamedTuple):
         names = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address(HOST))]
         authority = [x509.BasicConstraints(ca=True, path_length=0), signs_certificates]
         write_private(self.ca, _issue(_AUTHORITY, ca_key, ca_key, authority))
-        write_private(
-            self.certificate, _issue("localhost", key, ca_key, [x509.SubjectAlternativeName(names)])
-        )
+        write_private(self.certificate, _issue("localhost", key, ca_key, [x509.SubjectAlternativeName(names)]))
         pem = key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
@@ -59,9 +57,7 @@ def _issue(
         .not_valid_after(now + timedelta(days=3650))
         # Python 3.13 verifies strictly, and wants both identifiers.
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False
-        )
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False)
     )
     for extension in extensions:
         builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))

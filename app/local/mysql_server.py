@@ -53,9 +53,7 @@ class MySQL(Server):
         server = tools.find(tools.MYSQL)
         write_private(self.folder / "accounts.sql", _ACCOUNTS.format(host=HOST, state=self.state))
         (self.folder / "tmp").mkdir(exist_ok=True)
-        mariadb = "MariaDB" in run_to_end(
-            "Asking MySQL's version", [server, "-V"], self.environment, self.folder
-        )
+        mariadb = "MariaDB" in run_to_end("Asking MySQL's version", [server, "-V"], self.environment, self.folder)
         if not (self.folder / "data").exists():
             self._initialise(server, mariadb=mariadb)
         # MySQL trusts the pid in this file, which a killed server's zombie or successor still holds.

@@ -147,9 +147,7 @@ def _send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
 def _lingers(process: psutil.Process) -> bool:
     # A killed server reads as a zombie while its other threads still hold its ports and file locks.
     try:
-        return process.is_running() and (
-            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-        )
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.NoSuchProcess:
         return False
 

@@ -51,8 +51,7 @@ class Program(ABC):
             except NotReadyError as reason:
                 if time.monotonic() > deadline:
                     raise StackError(
-                        f"{self.name} is not ready after {READY_TIMEOUT_S} s: {reason}. "
-                        f"{self.process.log_tail()}"
+                        f"{self.name} is not ready after {READY_TIMEOUT_S} s: {reason}. {self.process.log_tail()}"
                     ) from reason
             time.sleep(0.05)
         raise ExitedError(self.process)

@@ -13,8 +13,6 @@ import msgspec
 from app.local.ports import HOST
 from app.local.program import NotReadyError, Program, run_to_end
 
-ROLES = ("relay", "consumer", "degraded", "archiver", "keeper", "webhooks")
-
 _PYTHON = (sys.executable, "-P", "-m")
 _DEMO_SALE = (
     *("sales", "put", "demo", "--if-absent", "--title", "Limited-edition sneakers", "--sku", "DEMO-1"),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from app.domain.roles import ROLES
 from app.local import envfile, process, redis_server, service
 from app.local.certificates import Certificates
 from app.local.errors import StackError
@@ -48,7 +49,7 @@ class Stack(Supervisor):
     @property
     def names(self) -> list[str]:
         servers = [server.name for server in self._servers(self._state())]
-        return [*servers, "web", *(f"worker-{role}" for role in service.ROLES)]
+        return [*servers, "web", *(f"worker-{role}" for role in ROLES)]
 
     @property
     def env(self) -> dict[str, str]:
@@ -94,7 +95,7 @@ class Stack(Supervisor):
         state, displaced = self._configure(names)
         env = self.env
         web = service.Web(self.home, env, state.ports["web"])
-        own: list[Program] = [web, *(service.Worker(self.home, env, role) for role in service.ROLES)]
+        own: list[Program] = [web, *(service.Worker(self.home, env, role) for role in ROLES)]
         own = [program for program in own if program.name in (*names, *displaced)]
         servers = [server for server in self._servers(state) if server.name in names]
         whole = bool(own) and "mysql" in names

@@ -50,9 +50,7 @@ class Policy:
         self.line_bytes: int = min(cfg.limit_request_line, MAX_REQUEST_LINE) or _UNLIMITED_LINE_BYTES
         self.field_bytes: int = cfg.limit_request_field_size or DEFAULT_MAX_HEADERFIELD_SIZE
         self.fields: int = min(cfg.limit_request_fields, MAX_HEADERS) or MAX_HEADERS
-        self.wire_bytes = (
-            self.line_bytes + self.fields * self.field_bytes + MAX_BODY_BYTES * _CHUNKED_BYTES_PER_BYTE
-        )
+        self.wire_bytes = self.line_bytes + self.fields * self.field_bytes + MAX_BODY_BYTES * _CHUNKED_BYTES_PER_BYTE
         self.secure_values: dict[str, str] = {
             environ_key(name): value for name, value in cfg.secure_scheme_headers.items()
         }

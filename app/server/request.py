@@ -164,9 +164,7 @@ class RequestReader:
             if expectation.lower() != "100-continue":
                 raise Refusal("expectation_failed", "Only 100-continue can be expected.", "Expect")
             self.owes_continue = modern
-        secure = {
-            environ[key] == value for key, value in self._policy.secure_values.items() if key in environ
-        }
+        secure = {environ[key] == value for key, value in self._policy.secure_values.items() if key in environ}
         if secure and self._policy.trusts(environ["REMOTE_ADDR"]):
             if len(secure) > 1:
                 raise Refusal("bad_request", "The forwarded scheme headers contradict each other.")
@@ -219,9 +217,7 @@ class RequestReader:
         return Refusal("headers_too_large", f"The request has more than {self._policy.fields} headers.")
 
     def _field_too_large(self, name: str) -> Refusal:
-        return Refusal(
-            "headers_too_large", f"A header is longer than {self._policy.field_bytes} bytes.", name
-        )
+        return Refusal("headers_too_large", f"A header is longer than {self._policy.field_bytes} bytes.", name)
 
 
 def _body_too_large() -> Refusal:

@@ -77,9 +77,7 @@ class Responder:
         if self._writes % _WRITES_PER_TURN == 0:
             wait_write(self._sock.fileno(), self._shared.patience_s, ClientGone())
 
-    def _start_response(
-        self, status: str, headers: Iterable[Header], exc_info: Any = None
-    ) -> Callable[[bytes], None]:
+    def _start_response(self, status: str, headers: Iterable[Header], exc_info: Any = None) -> Callable[[bytes], None]:
         if self._head is not None:
             if not exc_info:
                 raise RuntimeError("start_response was called twice")

@@ -59,9 +59,7 @@ def on_starting(server: Any) -> None:
     if soft != resource.RLIM_INFINITY and soft < _file_limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (_file_limit(), hard))
     if worker_connections < 10_000:
-        server.log.warning(
-            "The limit of %d open files allows %d connections a worker", hard, worker_connections
-        )
+        server.log.warning("The limit of %d open files allows %d connections a worker", hard, worker_connections)
 
 
 def post_fork(server: Any, worker: Any) -> None:

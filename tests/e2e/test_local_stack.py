@@ -11,8 +11,8 @@ import jwt
 import pytest
 import urllib3
 
+from app.domain.roles import ROLES
 from app.local import envfile, process
-from app.local.service import ROLES
 from tests.support.waiting import has_exited
 
 LOCAL = [str(Path(sys.executable).with_name("surgegate")), "local"]

@@ -31,9 +31,7 @@ def client(server):
 
 
 def test_the_environ_describes_the_request(server, client):
-    sent = request(
-        "/caf%C3%A9/a%2Fb?q=%20&r=?", "Content-Type: a/b", "X-Name: \t\xe9 x\xa0 ", method="PUT", body=b"hi"
-    )
+    sent = request("/caf%C3%A9/a%2Fb?q=%20&r=?", "Content-Type: a/b", "X-Name: \t\xe9 x\xa0 ", method="PUT", body=b"hi")
 
     environ = client.ask(sent).json
 

@@ -50,9 +50,7 @@ def keep_alive_load(server, clients=8):
 def test_a_bad_setting_stops_start_up_and_is_named(name, value):
     env = os.environ | {f"SURGEGATE_{name}": value}
 
-    done = subprocess.run(
-        [*GUNICORN, "--check-config", APP], cwd=ROOT, env=env, capture_output=True, text=True
-    )
+    done = subprocess.run([*GUNICORN, "--check-config", APP], cwd=ROOT, env=env, capture_output=True, text=True)
 
     assert done.returncode == 1
     assert f"SURGEGATE_{name} must be" in done.stderr

@@ -18,9 +18,7 @@ def test_orders_rotate_buyers_never_repeat_a_key_and_are_counted_by_status(tmp_p
         refused = wrk.orders(f"{server.url}/recover", 1, tokens, connections=2)
         server.ask(request("/hello"))
 
-    keys, _, bearers = zip(
-        *(line.split() for line in log.read_text().splitlines() if line != "- -"), strict=True
-    )
+    keys, _, bearers = zip(*(line.split() for line in log.read_text().splitlines() if line != "- -"), strict=True)
     assert (taken.statuses, taken.refused) == ({200: taken.answers}, 0)
     assert (refused.statuses, refused.refused) == ({503: refused.answers}, refused.answers)
     assert 0 < taken.p50_ms <= taken.p95_ms <= taken.max_ms

@@ -79,9 +79,7 @@ def test_a_body_of_exactly_64_kib_is_taken(server, sent):
     assert server.ask(sent).json["body"] == "x" * LIMIT
 
 
-@pytest.mark.parametrize(
-    "sent", [request("/fail", method="HEAD"), request("/", "Expect: magic", method="HEAD")]
-)
+@pytest.mark.parametrize("sent", [request("/fail", method="HEAD"), request("/", "Expect: magic", method="HEAD")])
 def test_an_error_for_head_has_no_body(server, sent):
     with server.connect() as client:
         assert client.ask(sent).status in (417, 500)

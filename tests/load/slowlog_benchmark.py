@@ -63,13 +63,9 @@ def statement(rng):
             trace = f"/* trace {rng.getrandbits(64):x} */"
             return f"{trace} DELETE FROM {table}_{rng.randrange(64)} WHERE {column} < 9"
         case 8:
-            return " UNION ALL ".join(
-                f"SELECT {column} FROM {table} WHERE id={n}" for n in range(rng.randint(2, 5))
-            )
+            return " UNION ALL ".join(f"SELECT {column} FROM {table} WHERE id={n}" for n in range(rng.randint(2, 5)))
         case 9:
-            return rng.choice(
-                ("COMMIT", f"CALL expire_{table}({value(rng)})", "# administrator command: Ping")
-            )
+            return rng.choice(("COMMIT", f"CALL expire_{table}({value(rng)})", "# administrator command: Ping"))
         case 10 | 11 | 12:
             return (
                 f"SELECT t.{column}, COUNT(*) -- report\nFROM {table} t JOIN sales s ON s.id = t.sale_id\n"
@@ -87,9 +83,7 @@ def entry(rng, at_s):
     if rng.random() < 0.5:
         header = f"# Time: {moment:%Y-%m-%dT%H:%M:%S.%fZ}\n{who}  Id: 81\n{figures}"
     else:
-        header = (
-            f"{who}\n# Thread_id: 81  Schema: shop  QC_hit: No\n{figures}\n# Rows_affected: 0  Bytes_sent: 90"
-        )
+        header = f"{who}\n# Thread_id: 81  Schema: shop  QC_hit: No\n{figures}\n# Rows_affected: 0  Bytes_sent: 90"
     use = "use shop;\n" if rng.random() < 0.02 else ""
     return f"{header}\n{use}SET timestamp={int(at_s)};\n{statement(rng)};\n"
 
@@ -143,9 +137,7 @@ def main():
     digest, differences = json.loads(ours.output), disagreements(ours.output, theirs.output)
     print(f"{megabytes} MB, {digest['queries']:,} queries, {len(digest['classes'])} classes")
     for name, result in (("surgegate, a quarter", quarter), ("surgegate", ours), ("pt-query-digest", theirs)):
-        print(
-            f"{name:21} wall {result.wall_s:5.1f} s  CPU {result.cpu_s:5.1f} s  peak {result.peak_mb:3.0f} MB"
-        )
+        print(f"{name:21} wall {result.wall_s:5.1f} s  CPU {result.cpu_s:5.1f} s  peak {result.peak_mb:3.0f} MB")
     wall, cpu = theirs.wall_s / ours.wall_s, theirs.cpu_s / ours.cpu_s
     print(f"{wall:.1f} times as fast by wall time, {cpu:.1f} by CPU time; {len(differences)} classes differ")
     print(*differences[:20], sep="\n")

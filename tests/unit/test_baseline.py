@@ -20,9 +20,7 @@ FIGURES = {"samples": 3, "errors": 1, "qps": 1.5, "p95_ms": 1425}
 
 
 def rows(samples, stamp=str, message="OK"):
-    return "".join(
-        f"{stamp(at)},{ms},order,200,{message},t 1-1,text,{str(ok).lower()},9\n" for at, ms, ok in samples
-    )
+    return "".join(f"{stamp(at)},{ms},order,200,{message},t 1-1,text,{str(ok).lower()},9\n" for at, ms, ok in samples)
 
 
 def elements(samples, inside=""):
@@ -84,9 +82,7 @@ SPELLINGS = {
     "gzip": gzip.compress(CSV.encode()),
     "xml": xml(elements(RUN)),
     "xml redirects": xml(elements(RUN, inside=elements([(START_MS, 5, False)]))),
-    "xml transaction": xml(
-        f'<sample t="9" ts="{START_MS}" s="true" rm="{TRANSACTION}">{elements(RUN)}</sample>'
-    ),
+    "xml transaction": xml(f'<sample t="9" ts="{START_MS}" s="true" rm="{TRANSACTION}">{elements(RUN)}</sample>'),
     "xml binary response": xml(elements(RUN, inside="<responseData>&#x0;&#x1b;</responseData>")),
 }
 
@@ -187,9 +183,7 @@ def test_a_missing_file_exits_2(tmp_path):
 
 def test_a_mangled_file_gives_sound_figures_or_names_a_line(check):
     rng = random.Random(7)
-    seeds = [
-        text if isinstance(text, bytes) else text.encode() for text in SPELLINGS.values() if len(text) < 999
-    ]
+    seeds = [text if isinstance(text, bytes) else text.encode() for text in SPELLINGS.values() if len(text) < 999]
     for _ in range(1000):
         result = check(mangle(rng, rng.choice(seeds)), "--json")
         if result.exit_code == 2:

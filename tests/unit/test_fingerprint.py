@@ -48,9 +48,7 @@ def test_nothing_inside_a_string_changes_the_fingerprint():
         assert fingerprint(f"insert into t values ('{one}'), ('{two}')") == "insert into t values(?+)"
 
 
-@pytest.mark.parametrize(
-    "piece", ["'", "\\'", "/* ", "select a ", "select a union ", "in (", "values (", ") ", " "]
-)
+@pytest.mark.parametrize("piece", ["'", "\\'", "/* ", "select a ", "select a union ", "in (", "values (", ") ", " "])
 def test_a_long_repetitive_statement_does_not_stall(piece):
     # A pattern that backtracked would run into the suite's timeout.
     assert fingerprint("insert into t " + piece * 50_000).startswith("insert into t")

@@ -55,9 +55,7 @@ def slowlog(tmp_path):
     def run(content, *options):
         path = tmp_path / "slow.log"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return CliRunner().invoke(
-            diagnose, ["slowlog", str(path), *map(str, options)], catch_exceptions=False
-        )
+        return CliRunner().invoke(diagnose, ["slowlog", str(path), *map(str, options)], catch_exceptions=False)
 
     return run
 
@@ -103,9 +101,7 @@ def test_every_spelling_of_a_log_gives_the_same_classes(report, content):
 
 
 def test_statements_that_look_like_header_lines_are_queries(report):
-    log = (
-        entry("use `shop`") + entry("SET timestamp=5") + f"{WHO}\n{FIGURES}\n# administrator command: Quit;\n"
-    )
+    log = entry("use `shop`") + entry("SET timestamp=5") + f"{WHO}\n{FIGURES}\n# administrator command: Quit;\n"
 
     assert counts(report(log * 2)) == {"use ?": 2, "set timestamp=?": 2, "administrator command: Quit": 2}
 
@@ -132,9 +128,7 @@ def test_a_cut_off_gzip_keeps_all_that_it_holds(report):
 @pytest.mark.usefixtures("small_buffers")
 def test_lines_are_counted_across_buffers_and_overlong_statements(report):
     overlong = entry("select '" + "x\n" * 9000 + "'")
-    log = (
-        LOG * 20 + overlong + entry("select 3", query_s="soon") + overlong + LOG * 20 + entry("select 4")[:-3]
-    )
+    log = LOG * 20 + overlong + entry("select 3", query_s="soon") + overlong + LOG * 20 + entry("select 4")[:-3]
 
     result = report(log)
 

@@ -88,16 +88,12 @@ def _header_columns(cells: list[str], line: int) -> _Columns | None:
     if missing:
         raise UnreadableError(line, f"the header has no column {missing[0]}")
     stamp, elapsed, success = (names.index(name.lower()) for name in _REQUIRED)
-    return _Columns(
-        stamp, elapsed, success, names.index("responsemessage") if "responsemessage" in names else None
-    )
+    return _Columns(stamp, elapsed, success, names.index("responsemessage") if "responsemessage" in names else None)
 
 
 def _default_columns(opening: list[str], separator: str) -> _Columns | None:
     """JMeter leaves out the columns that it was told not to save, so find `success` by its value."""
-    first = next(
-        csv.reader((text[:4096] for text in opening), delimiter=separator, skipinitialspace=True), []
-    )
+    first = next(csv.reader((text[:4096] for text in opening), delimiter=separator, skipinitialspace=True), [])
     cells = [cell.strip().lower() for cell in first]
     outcomes = [index for index, cell in enumerate(cells[:8]) if index > 1 and cell in ("true", "false")]
     if not outcomes or not (cells[0][:1].isalnum() and cells[1][:1].isdecimal()):

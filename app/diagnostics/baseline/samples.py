@@ -82,8 +82,7 @@ def _start_ms(text: str) -> int:
             return _unix_ms(datetime.fromisoformat(f"{days[0]}T{parts[2]:0>2}{parts[3]}"))
     problem = "can be read day first or month first" if len(days) > 1 else "is in no known format"
     raise ValueError(
-        f"the time stamp {excerpt(text)} {problem}; "
-        "name its format, as in --time-format '%d/%m/%Y %H:%M:%S.%f'"
+        f"the time stamp {excerpt(text)} {problem}; name its format, as in --time-format '%d/%m/%Y %H:%M:%S.%f'"
     )
 
 
@@ -100,9 +99,7 @@ def _formatted_ms(text: str, time_format: str) -> int:
     try:
         return _unix_ms(datetime.strptime(text.strip(), time_format))
     except (ValueError, re.error):
-        raise ValueError(
-            f"the time stamp {excerpt(text)} does not fit --time-format {time_format!r}"
-        ) from None
+        raise ValueError(f"the time stamp {excerpt(text)} does not fit --time-format {time_format!r}") from None
 
 
 def _unix_ms(moment: datetime) -> int:

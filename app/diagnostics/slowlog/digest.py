@@ -108,9 +108,7 @@ def digest(source: Source) -> Digest:
     if line := source.cut_line():
         warnings.append(f"line {line}: the gzip data is cut off; everything before it was read")
     if OVERFLOW in tallies:
-        warnings.append(
-            f"too many fingerprints: those after the first {len(tallies) - 1:,} are in {OVERFLOW}"
-        )
+        warnings.append(f"too many fingerprints: those after the first {len(tallies) - 1:,} are in {OVERFLOW}")
     return Digest(
         queries=sum(group.count for group in classes),
         total_s=round(sum(group.total_s for group in classes), 6),

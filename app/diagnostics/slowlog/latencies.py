@@ -36,8 +36,6 @@ class Latencies:
     def _fold(self) -> None:
         buckets = self._buckets = self._buckets or array("I", [0]) * _BUCKETS
         for seconds in self._recent:
-            bucket = (
-                1 + int(math.log(seconds / _SMALLEST_S) * _BUCKETS_PER_E) if seconds >= _SMALLEST_S else 0
-            )
+            bucket = 1 + int(math.log(seconds / _SMALLEST_S) * _BUCKETS_PER_E) if seconds >= _SMALLEST_S else 0
             buckets[bucket if bucket < _BUCKETS else -1] += 1
         del self._recent[:]

@@ -30,9 +30,7 @@ _HEADER = re.compile(
     re.ASCII | re.VERBOSE,
 )
 # A server writes these lines when it starts or reopens its log, even after half an entry.
-_BANNER = re.compile(
-    r"^.{0,500}, Version: .{0,500}\n+T(?:cp p|CP P)ort: .*(?:\n+Time\s+Id\s+Command.*)?", re.MULTILINE
-)
+_BANNER = re.compile(r"^.{0,500}, Version: .{0,500}\n+T(?:cp p|CP P)ort: .*(?:\n+Time\s+Id\s+Command.*)?", re.MULTILINE)
 _HALF_A_HEADER = re.compile(r";\s*\n(#(?: (?:[A-Z].*)?)?(?:\n+#.*){0,8})\Z")
 
 
@@ -134,9 +132,7 @@ class Reader:
         if not statement.endswith(";"):
             self._skip(header.start(), "the entry is cut off")
         elif seconds is None:
-            self._skip(
-                header.start("nonsense") - 1, f"Query_time is not a time in seconds: {excerpt(nonsense)}"
-            )
+            self._skip(header.start("nonsense") - 1, f"Query_time is not a time in seconds: {excerpt(nonsense)}")
         elif statement == ";":
             self._skip(header.start(), "the entry has no statement")
         else:

@@ -15,12 +15,7 @@ def measure(name, seconds):
         orders = wrk.orders(running.orders_url, seconds, running.tokens)
         sold_out = wrk.orders(running.sold_out_url, seconds, running.tokens)
         stored = running.stored()
-    if (
-        page.refused
-        or set(orders.statuses) != {201}
-        or set(sold_out.statuses) != {409}
-        or stored < orders.answers
-    ):
+    if page.refused or set(orders.statuses) != {201} or set(sold_out.statuses) != {409} or stored < orders.answers:
         sys.exit(f"Unexpected answers: {page=} {orders=} {sold_out=} {stored=}")
     return {"page": round(page.rate), "orders": round(orders.rate), "sold_out": round(sold_out.rate)}
 

@@ -63,12 +63,8 @@ def baseline(name, buyers=100_000):
         processes, secret = _Processes(Path(home), stack), secrets.token_hex(18)
         redis_port, mysql_port = _start_redis(processes), _start_mariadb(processes)
         port = free_port()
-        start_web(
-            processes, port, {"REDIS_PORT": str(redis_port), "MYSQL_PORT": str(mysql_port), "SECRET": secret}
-        )
-        running = Baseline(
-            f"http://{HOST}:{port}", write_tokens(Path(home, "tokens"), secret, buyers), mysql_port
-        )
+        start_web(processes, port, {"REDIS_PORT": str(redis_port), "MYSQL_PORT": str(mysql_port), "SECRET": secret})
+        running = Baseline(f"http://{HOST}:{port}", write_tokens(Path(home, "tokens"), secret, buyers), mysql_port)
         opener = build_opener(ProxyHandler({}))
         for _ in range(32):  # enough new connections to wait for every worker
             processes.wait(lambda: opener.open(running.page_url, timeout=30))
@@ -129,9 +125,7 @@ def _start_mariadb(processes):
     home, port = processes.home, free_port()
     options = ["--no-defaults", f"--datadir={home}/mysql", f"--user={getpass.getuser()}", f"--tmpdir={home}"]
     installer = tools.find(tools.MARIADB_INSTALLER)
-    subprocess.run(
-        [installer, *options, "--auth-root-authentication-method=normal"], check=True, capture_output=True
-    )
+    subprocess.run([installer, *options, "--auth-root-authentication-method=normal"], check=True, capture_output=True)
     options += [f"--port={port}", f"--bind-address={HOST}", f"--socket={home}/mysql.sock"]
     processes.start(tools.find(tools.MYSQL), *options, "--innodb-buffer-pool-size=512M")
     processes.wait(lambda: socket.create_connection((HOST, port)))
