@@ -1,0 +1,158 @@
+"""Settings, read once from `SURGEGATE_*` environment variables. A bad one is an error that names it."""
+
+import base64
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from app.domain.errors import SurgegateError
+
+_MIN_SECRET_LENGTH = 16
+
+
+class BadSetting(SurgegateError):
+    code = "bad_setting"
+
+
+@dataclass(frozen=True)
+class Server:
+    """A server's URL, taken apart. Only a Redis Cluster has several addresses."""
+
+    addresses: tuple[tuple[str, int], ...]
+    user: str
+    password: str = field(repr=False)
+    path: str
+    tls: bool
+    ca: str | None  # the file that the certificate is checked against; else the system's authorities
+    cluster: bool
+
+
+def _server(plain: str, secure: str, default_port: int) -> Callable[[str], Server]:
+    schemes = [plain, secure] + ([f"{plain}+cluster", f"{secure}+cluster"] if plain == "redis" else [])
+
+    def parse(text: str) -> Server:
+        login, _, hosts = (url := urlsplit(text)).netloc.rpartition("@")
+        nodes = [urlsplit(f"//{host}") for host in hosts.split(",")]
+        cluster = url.scheme.endswith("+cluster")
+        if url.scheme not in schemes or not all(node.hostname for node in nodes):
+            raise ValueError(f"must be a URL with a host, starting {':// or '.join(schemes)}://")
+        if len(nodes) > 1 and not cluster:
+            raise ValueError("names several hosts, which only a Redis Cluster URL may")
+        try:
+            addresses = tuple((node.hostname or "", node.port or default_port) for node in nodes)
+        except ValueError:
+            raise ValueError("has a bad port, or a password that is not percent-encoded") from None
+        ca = _authority_file(url.query)
+        user, _, password = login.partition(":")
+        tls = url.scheme.startswith(secure) or ca is not None
+        return Server(addresses, unquote(user), unquote(password), unquote(url.path[1:]), tls, ca, cluster)
+
+    return parse
+
+
+def _authority_file(query: str) -> str | None:
+    options = dict(parse_qsl(query))
+    ca = options.pop("ca", None)
+    if options:
+        raise ValueError("has an option other than `ca`")
+    if ca and not Path(ca).is_file():
+        raise ValueError(f"names a `ca` file that does not exist: {ca}")
+    return ca
+
+
+def _redis(text: str) -> Server:
+    server = _server("redis", "rediss", 6379)(text)
+    if not re.fullmatch(r"[0-9]*", server.path):
+        raise ValueError("must end in a database number, or in nothing")
+    return server
+
+
+def _mysql(text: str) -> Server:
+    server = _server("mysql", "mysqls", 3306)(text)
+    if not server.path:
+        raise ValueError("must end in a database name")
+    return server
+
+
+def _secret(text: str) -> bytes:
+    if len(text) < _MIN_SECRET_LENGTH:
+        raise ValueError(f"must be at least {_MIN_SECRET_LENGTH} characters long")
+    return text.encode()
+
+
+def _signing_key(text: str) -> bytes:
+    if not re.fullmatch(r"whsec_[A-Za-z0-9+/]{22,}={0,2}", text):
+        raise ValueError("must be whsec_ followed by 16 or more random bytes in base64")
+    return base64.b64decode(text.removeprefix("whsec_") + "==")
+
+
+def _several(parse: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
+    return lambda text: tuple(parse(part.strip()) for part in text.split(","))
+
+
+def _matching(pattern: str, wanted: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"must be {wanted}")
+        return text
+
+    return parse
+
+
+def _count(text: str) -> int:
+    return int(_matching(r"[1-9][0-9]{0,5}", "a whole number from 1 to 999999")(text))
+
+
+def _switch(text: str) -> bool:
+    return _matching("true|false|1|0", "true or false")(text.lower()) in ("true", "1")
+
+
+def _read_by(parse: Callable[[str], Any], default: Any = MISSING, secret: bool = False) -> Any:
+    return field(default=default, repr=not secret, metadata={"parse": parse})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Each field is the variable `SURGEGATE_<NAME>`. A list of secrets has the newest first."""
+
+    redis_url: Server = _read_by(_redis)
+    mysql_url: Server = _read_by(_mysql)
+    amqp_url: Server = _read_by(_server("amqp", "amqps", 5672))
+    buyer_secret: tuple[bytes, ...] = _read_by(_several(_secret), secret=True)
+    payment_secret: tuple[bytes, ...] = _read_by(_several(_signing_key), secret=True)
+    shop_token: tuple[bytes, ...] = _read_by(_several(_secret), secret=True)
+    admin_token: tuple[bytes, ...] = _read_by(_several(_secret), secret=True)
+    webhook_url: str = _read_by(_matching(r"https?://[^\s/]\S*", "an http or https URL"), "", secret=True)
+    webhook_secret: tuple[bytes, ...] = _read_by(_several(_signing_key), (), secret=True)
+    cors_origins: tuple[str, ...] = _read_by(
+        _several(_matching(r"https?://[^\s/]+", "origins such as https://shop.example, with no path")), ()
+    )
+    trusted_proxies: tuple[IPv4Network | IPv6Network, ...] = _read_by(_several(ip_network), ())
+    prefix: str = _read_by(_matching(r"[A-Za-z0-9._-]{1,32}", "up to 32 letters, digits, . _ or -"), "")
+    redis_replicas: int = _read_by(_count, 0)
+    mysql_pool_size: int = _read_by(_count, 8)
+    web_workers: int = _read_by(_count, 1)
+    demo: bool = _read_by(_switch, False)
+
+
+def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
+    values, faults = {}, []
+    for setting in fields(Settings):
+        variable = f"SURGEGATE_{setting.name.upper()}"
+        try:
+            if text := environ.get(variable):
+                values[setting.name] = setting.metadata["parse"](text)
+            elif setting.default is MISSING:
+                faults.append(f"{variable} is not set")
+        except ValueError as error:
+            faults.append(f"{variable}: {error}")
+    if "webhook_url" in values and not environ.get("SURGEGATE_WEBHOOK_SECRET"):
+        faults.append("SURGEGATE_WEBHOOK_SECRET is not set, and SURGEGATE_WEBHOOK_URL needs it")
+    if faults:
+        raise BadSetting("; ".join(faults))
+    return Settings(**values)

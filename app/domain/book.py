@@ -1,0 +1,185 @@
+"""Every transition of an order, decided on what one MySQL transaction has locked and read."""
+
+from collections import defaultdict
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from app.domain.errors import Conflict, NotFound, unknown_order
+from app.domain.events import Event, EventType
+from app.domain.orders import Entry, Order, Payment
+from app.domain.sales import Account
+
+
+class Allowance(Struct, gc=False):
+    """What one buyer holds in one sale, and the highest limit that any of it was reserved under."""
+
+    units: int = 0
+    limit: int = 0
+
+
+class Book:
+    """The locked sales with some of their orders and payments, and a record of what changed.
+
+    Every method is safe to repeat: the second call finds its work done and changes nothing.
+    """
+
+    def __init__(self, accounts: dict[str, Account], now_ms: int) -> None:
+        self.accounts = accounts
+        self.now_ms = now_ms
+        self.orders: dict[str, Order] = {}
+        self.payments: dict[str, dict[str, Payment]] = defaultdict(dict)  # by order id, then payment id
+        self.allowances: dict[tuple[str, str], Allowance] = defaultdict(Allowance)  # by sale and buyer
+        self.events: dict[str, list[Event]] = defaultdict(list)  # by sale
+        self.new_orders: list[str] = []
+        self.changed_orders: set[str] = set()
+        self.changed_payments: list[Payment] = []
+
+    def order(self, sale_id: str, order_id: str) -> Order | None:
+        order = self.orders.get(order_id)
+        return order if order and order.sale_id == sale_id else None
+
+    def payment(self, sale_id: str, order_id: str, payment_id: str) -> Payment | None:
+        return self.payments[f"{sale_id}/{order_id}"].get(payment_id)
+
+    def file_payment(self, payment: Payment) -> None:
+        self.payments[f"{payment.sale_id}/{payment.order_id}"][payment.payment_id] = payment
+
+    def enter(self, entry: Entry) -> bool:
+        """Store an outbox entry. False if its order predates a resync, and Redis must admit it again first."""
+        account = self.accounts.get(entry.sale_id)
+        if account is None:  # a purged test sale
+            return True
+        order = entry.order
+        if order and order.id not in self.orders:
+            if order.status == "accepted" and order.epoch != account.epoch and not account.retired:
+                return False
+            self._add(account, order, entry.trace)
+        if entry.payment:
+            self._pay(account, entry.payment, entry.trace)
+        return True
+
+    def cancel(self, sale_id: str, order_id: str, trace: str = "") -> None:
+        order = self._existing(sale_id, order_id)
+        if order.status in ("paid", "refunded"):
+            raise Conflict(f"The order is {order.status}, so it cannot be cancelled.", code="already_paid")
+        if order.status == "confirmed":
+            self._tell("order.cancelled", self._release(order, status="cancelled"), trace=trace)
+
+    def expire(self, order: Order, horizon_ms: int) -> None:
+        if order.status == "confirmed" and order.due_ms < horizon_ms:
+            self._tell("order.expired", self._release(order, status="expired"))
+
+    def extend(self, sale_id: str, order_id: str, hold_s: int | None, trace: str = "") -> None:
+        """Let the hold run for `hold_s` from now, or for the order's own hold. It never gets shorter."""
+        order = self._existing(sale_id, order_id)
+        if order.status != "confirmed":
+            raise Conflict(f"The order is {order.status}, so it has no hold to extend.", code="not_held")
+        expires_ms = self.now_ms + (hold_s or order.hold_s) * 1000
+        if expires_ms > order.expires_ms:
+            self._tell("order.extended", self._change(order, expires_ms=expires_ms), trace=trace)
+
+    def refund(self, report: Payment, trace: str = "") -> None:
+        """Record the refund that `report` names in its `refund_id` and `restock`."""
+        payment = self.payment(report.sale_id, report.order_id, report.payment_id)
+        if payment is None:
+            raise NotFound("There is no such payment.", code="unknown_payment", field="payment_id")
+        if payment.refund_id == report.refund_id:
+            return
+        if payment.refund_id:
+            raise Conflict("The payment was refunded under another refund_id.", code="already_refunded")
+        restock = report.restock and payment.outcome == "applied"
+        payment = self._keep(payment, refund_id=report.refund_id, refunded_ms=self.now_ms, restock=restock)
+        order = self.order(payment.sale_id, payment.order_id)
+        if order and (payment.outcome == "applied" or self._is_repaid(order)):
+            move = self._release if restock else self._change
+            self._tell("order.refunded", move(order, status="refunded"), payment, trace)
+        else:
+            self.events[payment.sale_id].append(Event("payment.refunded", order, payment, trace))
+
+    def _add(self, account: Account, order: Order, trace: str) -> None:
+        allowance = self.allowances[order.sale_id, order.buyer_id]
+        reason = order.reason or _guard(account, allowance, order)
+        account.orders += 1
+        account.transitions += 1
+        order = replace(order, version=2, seq=account.orders, stored_ms=self.now_ms)
+        if reason:
+            order.status, order.units, order.reason = "rejected", 0, reason
+        else:
+            order.status, order.expires_ms = "confirmed", self.now_ms + order.hold_s * 1000
+            account.held += order.units
+            allowance.units += order.units
+            allowance.limit = max(allowance.limit, order.buyer_limit)
+        self.orders[order.id] = order
+        self.new_orders.append(order.id)
+        self._tell("order.rejected" if reason else "order.confirmed", order, trace=trace)
+
+    def _pay(self, account: Account, payment: Payment, trace: str) -> None:
+        if self.payment(payment.sale_id, payment.order_id, payment.payment_id):
+            return
+        order = self.order(payment.sale_id, payment.order_id)
+        reason = _why_refund(order, payment)
+        currency = order.currency if order else account.sale.currency
+        payment = self._keep(payment, outcome="refund_due" if reason else "applied", reason=reason, currency=currency)
+        if order and not reason:
+            account.held -= order.units
+            account.paid += order.units
+            self._tell("order.paid", self._change(order, status="paid"), payment, trace)
+            return
+        if order and not order.units and order.status != "refund_due":
+            order = self._change(order, status="refund_due")
+        self.events[payment.sale_id].append(Event("payment.refund_due", order, payment, trace))
+
+    def _is_repaid(self, order: Order) -> bool:
+        payments = self.payments[f"{order.sale_id}/{order.id}"].values()
+        return order.status == "refund_due" and all(payment.refund_id for payment in payments)
+
+    def _existing(self, sale_id: str, order_id: str) -> Order:
+        order = self.order(sale_id, order_id)
+        if order is None:
+            raise unknown_order()
+        return order
+
+    def _release(self, order: Order, **changes: Any) -> Order:
+        account = self.accounts[order.sale_id]
+        if order.status == "confirmed":
+            account.held -= order.units
+        else:
+            account.paid -= order.units
+        return self._change(order, units=0, released_ms=self.now_ms, **changes)
+
+    def _change(self, order: Order, **changes: Any) -> Order:
+        order = self.orders[order.id] = replace(order, version=order.version + 1, **changes)
+        self.accounts[order.sale_id].transitions += 1
+        self.changed_orders.add(order.id)
+        return order
+
+    def _keep(self, payment: Payment, **changes: Any) -> Payment:
+        payment = replace(payment, **changes)
+        self.file_payment(payment)
+        self.changed_payments.append(payment)
+        return payment
+
+    def _tell(self, type: EventType, order: Order, payment: Payment | None = None, trace: str = "") -> None:
+        self.events[order.sale_id].append(Event(type, order, payment, trace))
+
+
+def _guard(account: Account, allowance: Allowance, order: Order) -> str:
+    """Why MySQL must refuse this order whatever Redis believed, or nothing."""
+    if account.taken + order.units > account.sale.stock:
+        return "sold_out"
+    # Orders may arrive out of turn, so one reserved under a low limit can follow one reserved under a higher.
+    if allowance.units + order.units > max(allowance.limit, order.buyer_limit):
+        return "limit_reached"
+    return ""
+
+
+def _why_refund(order: Order | None, payment: Payment) -> str:
+    if order is None:
+        return "unknown_order"
+    if order.status in ("paid", "refunded"):
+        return "second_payment"
+    if order.status != "confirmed":
+        return "late"
+    return "" if payment.amount_minor == order.amount_minor else "wrong_amount"

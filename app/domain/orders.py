@@ -1,0 +1,106 @@
+"""Orders, payments, and the outbox entry that carries them to MySQL.
+
+These are stored as MessagePack arrays, which the Lua scripts index by position: add fields at the end only.
+"""
+
+import re
+from hashlib import blake2b
+from typing import Literal
+
+from msgspec import Struct
+
+FORMAT = 1
+
+VIP_PRIORITY = 9
+ORDINARY_PRIORITY = 5
+RECONCILE_PRIORITY = 1
+
+Status = Literal["accepted", "confirmed", "paid", "cancelled", "expired", "refund_due", "refunded", "rejected"]
+Outcome = Literal["pending", "applied", "refund_due"]
+
+is_order_id = re.compile(r"[0-9a-f]{32}").fullmatch
+
+
+class Buyer(Struct, gc=False):
+    id: str
+    vip: bool = False
+
+
+class Order(Struct, array_like=True, gc=False):
+    """One order, with the terms that were in force when it was reserved. A change makes a new value."""
+
+    format: Literal[1]
+    version: int  # 1 when accepted, and one more with each transition
+    status: Status
+    buyer_id: str
+    quantity: int
+    units: int  # what it takes from the stock now: its quantity, or 0
+    epoch: int
+    price_minor: int
+    currency: str
+    sku: str
+    buyer_limit: int
+    hold_s: int
+    grace_s: int
+    reserved_ms: int
+    expires_ms: int
+    reason: str
+    # Redis keeps the fields above, and finds them by the next two.
+    id: str = ""
+    sale_id: str = ""
+    seq: int = 0
+    stored_ms: int = 0
+    released_ms: int = 0
+
+    @property
+    def amount_minor(self) -> int:
+        return self.price_minor * self.quantity
+
+    @property
+    def due_ms(self) -> int:
+        """When its units go back if it stays unpaid."""
+        return self.expires_ms + self.grace_s * 1000
+
+
+class Payment(Struct, array_like=True, gc=False):
+    """One order's share of a payment."""
+
+    format: Literal[1]
+    payment_id: str
+    amount_minor: int
+    received_ms: int
+    outcome: Outcome
+    reference: str
+    reason: str = ""  # why a refund is due
+    # Redis keeps the fields above, and finds them by the next two.
+    order_id: str = ""
+    sale_id: str = ""
+    currency: str = ""
+    refund_id: str = ""
+    refunded_ms: int = 0
+    restock: bool = False
+
+
+class Entry(Struct, array_like=True, gc=False):
+    """Work that Redis has promised and MySQL has yet to see: an order, a payment, or a payment with its order."""
+
+    sale_id: str
+    order: Order | None = None
+    payment: Payment | None = None
+    id: str = ""  # in the sale's outbox; empty if this copy was not read from there
+    priority: int = ORDINARY_PRIORITY
+    trace: str = ""  # a W3C traceparent
+
+    @property
+    def order_id(self) -> str:
+        return self.order.id if self.order else self.payment.order_id if self.payment else ""
+
+
+def order_id_for(sale_id: str, buyer_id: str, key: str) -> str:
+    """The same id for the same request, for ever: it holds no date and no secret."""
+    named = f"{len(sale_id)}:{sale_id}{len(buyer_id)}:{buyer_id}{len(key)}:{key}"
+    return blake2b(named.encode(), digest_size=16).hexdigest()
+
+
+def entry_time_ms(entry_id: str) -> int:
+    return int(entry_id.partition("-")[0])

@@ -1,0 +1,25 @@
+"""Time is whole milliseconds since 1970 inside the service, where 0 means "none", and RFC 3339 outside."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from msgspec import Meta
+
+from app.domain.errors import Invalid
+
+Moment = Annotated[datetime, Meta(tz=True)]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+def to_ms(moment: datetime | None, field: str) -> int:
+    if moment is None:
+        return 0
+    if not _EPOCH < moment < _LATEST:
+        raise Invalid(f"{field}: must lie between the years 1970 and 9000", field=field)
+    return max(1, (moment - _EPOCH) // timedelta(milliseconds=1))
+
+
+def to_moment(ms: int) -> datetime | None:
+    return datetime.fromtimestamp(ms / 1000, UTC) if ms else None

@@ -1,0 +1,90 @@
+"""A buyer's token: an HS256 JWT that the shop signs.
+
+Checking one with PyJWT costs more than all the rest of a sold-out answer, and only this one algorithm is
+ever allowed, so it is done here with `hmac`. A test holds it to PyJWT's verdicts.
+"""
+
+import hmac
+from base64 import urlsafe_b64encode
+from binascii import Error as Base64Error
+from binascii import a2b_base64
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from app.domain.errors import Unauthorized
+from app.domain.orders import Buyer
+
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+_SHOP_CLOCK_LEEWAY_S = 60  # for `nbf` only: a token is often used the moment it is signed
+
+
+class _Header(Struct):
+    alg: Literal["HS256"]
+    crit: None = None
+
+
+class _Claims(Struct, gc=False):
+    sub: Annotated[str, Meta(min_length=1, max_length=255)] | int
+    exp: float
+    nbf: float = 0
+    vip: bool | Literal[0, 1] | None = None
+
+
+_read_claims = msgspec.json.Decoder(_Claims).decode
+
+
+def sign_token(secret: bytes, buyer_id: str, expires_s: int, vip: bool = False) -> str:
+    claims = {"sub": buyer_id, "exp": expires_s} | ({"vip": True} if vip else {})
+    signed = _encode(b'{"alg":"HS256","typ":"JWT"}') + b"." + _encode(msgspec.json.encode(claims))
+    return (signed + b"." + _encode(hmac.digest(secret, signed, "sha256"))).decode()
+
+
+class TokenChecker:
+    def __init__(self, secrets: Sequence[bytes]) -> None:
+        self._macs = [hmac.new(secret, digestmod="sha256") for secret in secrets]
+
+    def buyer(self, token: bytes, now_ms: int) -> Buyer:
+        """Nothing in the token is read until its signature is found good."""
+        signed, _, signature = token.rpartition(b".")
+        for keyed in self._macs:
+            mac = keyed.copy()
+            mac.update(signed)
+            if hmac.compare_digest(_encode(mac.digest()), signature):
+                break
+        else:
+            raise _refused("the token is not signed with the buyer secret")
+        header, _, payload = signed.partition(b".")
+        try:
+            _check_header(header)
+            claims = _read_claims(_decode(payload))
+        except (msgspec.DecodeError, Base64Error, UnicodeDecodeError, RecursionError) as error:
+            raise _refused(f"the token is malformed: {error}") from None
+        if claims.exp * 1000 <= now_ms:
+            raise _refused("the token has expired", "token_expired")
+        if (claims.nbf - _SHOP_CLOCK_LEEWAY_S) * 1000 > now_ms:
+            raise _refused("the token is not valid yet")
+        buyer_id = str(claims.sub)
+        if len(buyer_id) > 255:
+            raise _refused("the token's `sub` is too long")
+        return Buyer(buyer_id, bool(claims.vip))
+
+
+@lru_cache(maxsize=16)
+def _check_header(header: bytes) -> None:
+    msgspec.json.decode(_decode(header), type=_Header)
+
+
+def _encode(raw: bytes) -> bytes:
+    return urlsafe_b64encode(raw).rstrip(b"=")
+
+
+def _decode(text: bytes) -> bytes:
+    return a2b_base64(text.translate(_FROM_URL_SAFE) + b"==")
+
+
+def _refused(why: str, code: str = "") -> Unauthorized:
+    return Unauthorized(f"Authorization: {why}", code=code, field="Authorization")

@@ -1,0 +1,127 @@
+"""The public JSON of sales, orders and payments. The API, webhooks and commands all show these."""
+
+from datetime import datetime
+from typing import Self
+
+from msgspec import Struct
+
+from app.domain.orders import Order, Outcome, Payment, Status
+from app.domain.sales import Account, Sale, SaleState
+from app.domain.times import to_moment
+
+
+class SaleView(Struct):
+    id: str
+    title: str
+    sku: str
+    price_minor: int
+    currency: str
+    per_buyer_limit: int
+    starts_at: datetime | None
+    ends_at: datetime | None
+    state: SaleState
+    remaining: int
+    stale: bool
+
+    @classmethod
+    def of(cls, sale: Sale, taken: int, now_ms: int, stale: bool = False) -> Self:
+        remaining = max(0, sale.stock - taken)
+        return cls(
+            sale.id,
+            sale.title,
+            sale.sku,
+            sale.price_minor,
+            sale.currency,
+            sale.per_buyer_limit,
+            to_moment(sale.starts_ms),
+            to_moment(sale.ends_ms),
+            sale.state(remaining, now_ms),
+            remaining,
+            stale,
+        )
+
+
+class AccountView(SaleView):
+    """A sale as its operator sees it, counted by MySQL."""
+
+    campaign: str | None = None
+    stock: int = 0
+    held: int = 0
+    paid: int = 0
+    hold_s: int = 0
+    grace_s: int = 0
+    retired: bool = False
+    test: bool = False
+
+    @classmethod
+    def of_account(cls, account: Account, now_ms: int) -> Self:
+        sale = account.sale
+        view = cls.of(sale, account.taken, now_ms)
+        view.campaign, view.stock, view.test = sale.campaign or None, sale.stock, sale.test
+        view.hold_s, view.grace_s = sale.hold_s, sale.grace_s
+        view.held, view.paid, view.retired = account.held, account.paid, account.retired
+        return view
+
+
+class OrderView(Struct, gc=False):
+    id: str
+    status: Status
+    sale_id: str
+    buyer_id: str
+    sku: str
+    quantity: int
+    amount_minor: int
+    currency: str
+    created_at: datetime | None
+    expires_at: datetime | None
+    version: int
+    reason: str | None
+
+    @classmethod
+    def of(cls, order: Order) -> Self:
+        return cls(
+            order.id,
+            order.status,
+            order.sale_id,
+            order.buyer_id,
+            order.sku,
+            order.quantity,
+            order.amount_minor,
+            order.currency,
+            to_moment(order.reserved_ms),
+            to_moment(order.expires_ms),
+            order.version,
+            order.reason or None,
+        )
+
+
+class PaymentView(Struct, gc=False):
+    sale_id: str
+    order_id: str
+    payment_id: str
+    amount_minor: int
+    currency: str | None
+    reference: str | None
+    received_at: datetime | None
+    outcome: Outcome
+    reason: str | None
+    refund_id: str | None
+    refunded_at: datetime | None
+    restock: bool
+
+    @classmethod
+    def of(cls, payment: Payment) -> Self:
+        return cls(
+            payment.sale_id,
+            payment.order_id,
+            payment.payment_id,
+            payment.amount_minor,
+            payment.currency or None,
+            payment.reference or None,
+            to_moment(payment.received_ms),
+            payment.outcome,
+            payment.reason or None,
+            payment.refund_id or None,
+            to_moment(payment.refunded_ms),
+            payment.restock,
+        )
