@@ -1,0 +1,55 @@
+"""The `archive` table: messages that could not be stored, kept for an operator to inspect and replay."""
+
+from hashlib import blake2b
+
+from msgspec import Struct
+
+from app.domain.errors import NotFound
+from app.stores.mysql.database import Database
+
+_SELECT = "SELECT id, sale_id, order_id, reason, message, archived_ms, resolved_ms FROM archive"
+
+
+class Archived(Struct):
+    id: int
+    sale_id: str
+    order_id: str
+    reason: str
+    message: bytes
+    archived_ms: int
+    resolved_ms: int
+
+
+class ArchiveTable:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, sale_id: str, order_id: str, reason: str, message: bytes, now_ms: int) -> Archived:
+        """List a message as unresolved. The same message again takes no second row."""
+        digest = blake2b(message, digest_size=16).digest()
+        self._database.change(
+            "INSERT INTO archive VALUES (NULL, %s, %s, %s, %s, %s, %s, 0)"
+            " ON DUPLICATE KEY UPDATE reason = VALUES(reason), resolved_ms = 0",
+            *(digest, sale_id[:64], order_id[:64], reason[:2000], message, now_ms),
+        )
+        return Archived(*self._database.rows(f"{_SELECT} WHERE digest = %s", digest)[0])
+
+    def get(self, archive_id: int) -> Archived:
+        found = self._database.rows(f"{_SELECT} WHERE id = %s", archive_id)
+        if not found:
+            raise NotFound("The archive has no such entry.", code="unknown_entry", field="id")
+        return Archived(*found[0])
+
+    def page(self, after_id: int, limit: int, resolved_too: bool = False) -> list[Archived]:
+        where = "WHERE id > %s" if resolved_too else "WHERE id > %s AND resolved_ms = 0"
+        return [
+            Archived(*row) for row in self._database.rows(f"{_SELECT} {where} ORDER BY id LIMIT %s", after_id, limit)
+        ]
+
+    def unresolved(self) -> int:
+        return int(self._database.rows("SELECT COUNT(*) FROM archive WHERE resolved_ms = 0")[0][0])
+
+    def resolve(self, archive_id: int, now_ms: int) -> None:
+        self._database.change(
+            "UPDATE archive SET resolved_ms = %s WHERE id = %s AND resolved_ms = 0", now_ms, archive_id
+        )

@@ -1,0 +1,191 @@
+"""A bounded pool of MySQL connections, whose calls end on time: here, and on the server."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import gevent
+import pymysql
+from gevent.lock import BoundedSemaphore
+from pymysql.constants import CLIENT, ER
+
+from app.config import Server
+from app.domain.errors import BadData, Busy, SurgegateError, TimedOut, Unavailable, WriteFailed
+from app.stores.deadline import remaining_s
+from app.stores.tls import tls_context
+
+log = logging.getLogger(__name__)
+
+Row = tuple[Any, ...]
+
+_SETUP = (
+    "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+    "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', innodb_lock_wait_timeout = 1"
+)
+# A process that freezes inside a transaction would keep its sale locked. So the server hangs up on it.
+_BEGIN = "SET SESSION wait_timeout = 2; BEGIN"
+_END = "SET SESSION wait_timeout = 28800"
+_SIGNAL, _MYSQL_CHECK_FAILED, _MARIADB_CHECK_FAILED = 1644, 3819, 4025
+_KILL_TIMEOUT_S = 1.0
+
+
+class Session:
+    """One connection. Several statements go in one round trip, and stop at the first that fails."""
+
+    def __init__(self, connection: "pymysql.Connection[Any]") -> None:
+        self._cursor = connection.cursor()
+        self._in_transaction = False
+        self.quote = connection.escape
+
+    def sql(self, statement: str, *args: object) -> str:
+        """The statement, with each `%s` replaced by a quoted value. A list becomes `(a, b)`."""
+        return str(self._cursor.mogrify(statement, args or None))
+
+    def rows(self, statement: str, *args: object) -> list[Row]:
+        return self.run(self.sql(statement, *args))[0]
+
+    def change(self, statement: str, *args: object) -> int:
+        """Run one statement, and return the number of rows that it changed."""
+        return int(self._cursor.execute(self.sql(statement, *args)))
+
+    def run(self, *statements: str) -> list[list[Row]]:
+        self._cursor.execute(";".join(statements))
+        results = [list(self._cursor.fetchall())]
+        while self._cursor.nextset():
+            results.append(list(self._cursor.fetchall()))
+        return results
+
+    def begin(self, *statements: str) -> list[list[Row]]:
+        self._in_transaction = True
+        return self.run(_BEGIN, *statements)[2:]
+
+    def commit(self, *statements: str) -> None:
+        self.run(*statements, "COMMIT", _END)
+        self._in_transaction = False
+
+    def roll_back(self) -> None:
+        if self._in_transaction:
+            self.run("ROLLBACK", _END)
+
+
+class Database:
+    def __init__(self, server: Server, size: int, timeout_s: float) -> None:
+        self.size = size
+        self.timeout_s = timeout_s
+        self._server = server
+        self._tls = tls_context(server)
+        self._places = BoundedSemaphore(size)
+        self._idle: list[pymysql.Connection[Any]] = []
+        self._abandoned: list[int] = []
+
+    @property
+    def in_use(self) -> int:
+        return int(self.size - self._places.counter)
+
+    def rows(self, statement: str, *args: object, timeout_s: float | None = None) -> list[Row]:
+        with self.session(timeout_s) as session:
+            return session.rows(statement, *args)
+
+    def change(self, statement: str, *args: object) -> int:
+        with self.session() as session:
+            return session.change(statement, *args)
+
+    def is_up(self) -> bool:
+        try:
+            return bool(self.rows("SELECT 1", timeout_s=1))
+        except Unavailable:
+            return False
+
+    @contextlib.contextmanager
+    def session(self, timeout_s: float | None = None) -> Iterator[Session]:
+        """Borrow a connection until the caller's deadline at most. An uncommitted transaction is rolled back."""
+        too_late = TimedOut("MySQL did not answer in time.", store="mysql")
+        try:
+            with gevent.Timeout(remaining_s(timeout_s or self.timeout_s), too_late), self._places:
+                yield from self._lend(self._idle.pop() if self._idle else self._connect())
+        except (pymysql.MySQLError, OSError) as error:
+            failure = _translate(error)
+            if type(failure) is Unavailable:
+                self.close()  # the other connections are as dead as this one
+            raise failure from error
+
+    def close(self) -> None:
+        while self._idle:
+            _discard(self._idle.pop())
+
+    def _lend(self, connection: "pymysql.Connection[Any]") -> Iterator[Session]:
+        session, refusal = Session(connection), None
+        try:
+            try:
+                yield session
+            except SurgegateError as error:
+                if isinstance(error, TimedOut):
+                    raise
+                refusal = error
+            session.roll_back()
+        except BaseException as error:
+            # It may hold half a packet, and the server may still be running its query.
+            _discard(connection)
+            if isinstance(error, TimedOut):
+                self._abandon(connection.thread_id())
+            raise
+        self._idle.append(connection)
+        if refusal:
+            raise refusal
+
+    def _connect(self) -> "pymysql.Connection[Any]":
+        (host, port), server = self._server.addresses[0], self._server
+        connection = pymysql.connect(
+            host=host,
+            port=port,
+            user=server.user,
+            password=server.password.encode(),
+            database=server.path,
+            charset="utf8mb4",
+            autocommit=True,
+            client_flag=CLIENT.MULTI_STATEMENTS,
+            max_allowed_packet=64 << 20,
+            ssl=self._tls,
+            ssl_disabled=self._tls is None,
+        )
+        Session(connection).run(_SETUP)
+        return connection
+
+    def _abandon(self, thread_id: int) -> None:
+        if not self._abandoned:
+            gevent.spawn_raw(self._kill_abandoned)
+        self._abandoned.append(thread_id)
+
+    def _kill_abandoned(self) -> None:
+        """End abandoned queries on the server, over a connection that the pool's limit does not hold back."""
+        try:
+            with gevent.Timeout(_KILL_TIMEOUT_S), self._connect() as connection:
+                for thread_id in self._abandoned:
+                    with contextlib.suppress(pymysql.OperationalError):  # it ended by itself
+                        Session(connection).change("KILL %s", thread_id)
+        except (gevent.Timeout, pymysql.MySQLError, OSError) as error:
+            log.info("could not end an abandoned MySQL query: %s", error)
+        finally:
+            self._abandoned = []
+
+
+def _discard(connection: "pymysql.Connection[Any]") -> None:
+    connection._force_close()  # type: ignore[attr-defined]  # close() first writes to the socket, which may block
+
+
+def _translate(error: Exception) -> SurgegateError:
+    number = error.args[0] if error.args else 0
+    message = f"MySQL: {error.args[-1] if error.args else error}"
+    if number in (ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK):
+        return Busy(message, store="mysql")
+    if number == ER.NO_SUCH_TABLE:
+        return Unavailable(f"{message}. Run `surgegate migrate`.", store="mysql")
+    if isinstance(error, pymysql.DataError | pymysql.IntegrityError) or number in (
+        _MYSQL_CHECK_FAILED,
+        _MARIADB_CHECK_FAILED,
+    ):
+        return BadData(message)
+    if isinstance(error, pymysql.ProgrammingError) or number == _SIGNAL:
+        return WriteFailed(message)
+    return Unavailable(message, store="mysql")

@@ -1,0 +1,38 @@
+"""The lasting copy of the rules, the record of their changes, and the catalogue's version."""
+
+import msgspec
+
+from app.domain.rules import Change, Rules
+from app.stores.mysql.database import Database
+
+
+class Documents:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def version(self, name: str) -> int:
+        return int(self._database.rows("SELECT version FROM documents WHERE name = %s", name)[0][0])
+
+    def rules(self) -> Rules:
+        ((value,),) = self._database.rows("SELECT value FROM documents WHERE name = 'rules'")
+        return msgspec.json.decode(value, type=Rules)
+
+    def save_rules(self, rules: Rules) -> None:
+        """Keep these rules unless newer ones are kept, and record their changes. Safe to retry."""
+        with self._database.session() as session:
+            update = "UPDATE documents SET version = %s, value = %s WHERE name = 'rules' AND version < %s"
+            session.begin(session.sql(update, rules.version, msgspec.json.encode(rules), rules.version))
+            changes = ",".join(
+                session.quote((change.version, change.at_ms, change.rule, _text(change.old), _text(change.new)))
+                for change in rules.changes
+            )
+            session.commit(f"INSERT IGNORE INTO rule_changes VALUES {changes}")
+
+    def changes(self, limit: int) -> list[Change]:
+        found = self._database.rows("SELECT * FROM rule_changes ORDER BY version DESC LIMIT %s", limit)
+        decode = msgspec.json.decode
+        return [Change(version, at_ms, rule, decode(old), decode(new)) for version, at_ms, rule, old, new in found]
+
+
+def _text(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,187 @@
+"""Route commands to one Redis server or to the shards of a cluster.
+
+redis-py's own cluster client cannot send WAIT after a script on the same connection, and replays
+pipelines after a timeout. So this routes by itself, over redis-py's connections.
+"""
+
+import contextlib
+import random
+from collections.abc import Iterator, Sequence
+from time import monotonic
+from typing import Any
+
+import gevent
+import redis
+from msgspec import Struct
+from msgspec.structs import replace
+from redis import exceptions
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
+
+from app.config import Server
+from app.domain.breaker import BreakerPolicy
+from app.domain.errors import Unavailable
+from app.stores.batching import Batch, Batcher
+from app.stores.clock import Clock
+from app.stores.redis.command import Argument, Command, Reply
+from app.stores.redis.node import BREAKER_POLICY, Address, Node, connection_to
+
+_MAX_ATTEMPTS = 12
+_MIGRATION_PAUSE_S = 0.03
+_MAP_LASTS_S = 1.0
+_LISTEN_PING_S = 2.0
+
+Sent = tuple[Node, Batch[Command, Reply], int]
+
+
+class Shard(Struct):
+    primary: Node
+    replicas: list[Node]
+
+
+class Redis:
+    def __init__(self, server: Server, clock: Clock, timeout_s: float, replicas: int = 0) -> None:
+        self.timeout_s = timeout_s
+        self.is_cluster = server.cluster
+        self.nodes: dict[Address, Node] = {}
+        self.breaker_policy: BreakerPolicy = BREAKER_POLICY
+        self._server, self._clock, self._replicas = server, clock, replicas
+        seeds = [self._node(address) for address in server.addresses]
+        self._slots = [Shard(seeds[0], [])] * (REDIS_CLUSTER_HASH_SLOTS if server.cluster else 1)
+        self._mapper = Batcher(self._map_slots, size=1000)
+        self._mapped_at = 0.0
+
+    def run(self, command: Command, wait_s: float | None = None) -> Reply:
+        """Run one command. After `Unavailable`, a write may or may not have happened."""
+        return self._finish(command, self._start(command), wait_s or self.timeout_s)
+
+    def value(self, command: Command) -> Any:
+        return self.run(command).value
+
+    def values(self, commands: Sequence[Command], wait_s: float | None = None) -> list[Any]:
+        """Run commands side by side. One that fails gives its `Unavailable` as its value."""
+        until = monotonic() + (wait_s or self.timeout_s)
+        values: list[Any] = []
+        for first in range(0, len(commands), 1000):
+            started = [(command, self._start(command)) for command in commands[first : first + 1000]]
+            for command, sent in started:
+                try:
+                    values.append(self._finish(command, sent, until - monotonic()).value)
+                except Unavailable as error:
+                    values.append(error)
+        return values
+
+    def ask(self, node: Node, *args: Argument) -> Any:
+        """Put a question to one server."""
+        batch, place = node.send(Command((), args))
+        value = batch.wait(self.timeout_s)[place].value
+        if isinstance(value, Exception):
+            raise _refusal(node, value)
+        return value
+
+    def primaries(self) -> list[Node]:
+        self._keep_map_fresh()
+        return list(dict.fromkeys(shard.primary for shard in self._slots))
+
+    def primary_for(self, key: str) -> Node:
+        return self._shard(key).primary
+
+    def listen(self, channel: str) -> Iterator[str]:
+        """Yield what is published on a channel, until the connection fails."""
+        node = random.choice(self.primaries())
+        connection: Any = connection_to(self._server, node.address, self.timeout_s)
+        try:
+            connection.send_command("SUBSCRIBE", channel)
+            while True:
+                if not connection.can_read(_LISTEN_PING_S):
+                    connection.send_command("PING")
+                kind, *_, payload = connection.read_response()
+                if kind == b"message":
+                    yield payload.decode()
+        except redis.RedisError as error:
+            raise _refusal(node, error) from error
+        finally:
+            connection.disconnect()
+
+    def close(self) -> None:
+        for node in self.nodes.values():
+            node.close()
+
+    def _shard(self, key: str) -> Shard:
+        if not self.is_cluster:
+            return self._slots[0]
+        self._keep_map_fresh()
+        return self._slots[key_slot(key.encode())]
+
+    def _start(self, command: Command) -> Sent:
+        shard = self._shard(command.keys[0])
+        node = shard.primary
+        # Only a replica that every write waits for is sure to show a buyer their own last write.
+        if command.from_replica and node.facts.run_id and 0 < len(shard.replicas) <= node.replicas_wanted:
+            replica = random.choice(shard.replicas)
+            if node.facts.replicas and replica.breaker.is_ready(self._clock.now_ms()):
+                node, command = replica, replace(command, run_id=node.facts.run_id)
+        return node, *node.send(command)
+
+    def _finish(self, command: Command, sent: Sent, wait_s: float) -> Reply:
+        node, batch, place = sent
+        until = monotonic() + wait_s
+        for _ in range(_MAX_ATTEMPTS):
+            try:
+                reply = batch.wait(until - monotonic())[place]
+            except Unavailable:
+                if not command.from_replica or node is self.primary_for(command.keys[0]):
+                    raise
+                node = self.primary_for(command.keys[0])
+            else:
+                if not isinstance(reply.value, Exception):
+                    return reply
+                node, command = self._redirect(node, command, reply.value)
+            batch, place = node.send(command)
+        raise Unavailable("Redis is moving this sale between shards.", store="redis")
+
+    def _redirect(self, node: Node, command: Command, error: Exception) -> tuple[Node, Command]:
+        """Where and how to send again a command that Redis did not run."""
+        if isinstance(error, exceptions.NoScriptError):
+            command = replace(command, with_source=True)
+            return node if command.asking else self.primary_for(command.keys[0]), command
+        if isinstance(error, exceptions.TryAgainError):
+            gevent.sleep(_MIGRATION_PAUSE_S)
+            return self.primary_for(command.keys[0]), replace(command, asking=False)
+        if not isinstance(error, exceptions.AskError):
+            raise _refusal(node, error)
+        target = self._node((error.host or node.address[0], error.port))
+        moved = isinstance(error, exceptions.MovedError)
+        if moved:
+            self._slots[error.slot_id] = Shard(target, [])
+        return target, replace(command, asking=not moved)
+
+    def _node(self, address: Address) -> Node:
+        if address not in self.nodes:
+            self.nodes[address] = Node(self._server, address, self._clock, self.timeout_s, self._replicas)
+            self.nodes[address].breaker.policy = self.breaker_policy
+        return self.nodes[address]
+
+    def _keep_map_fresh(self) -> None:
+        if self.is_cluster and monotonic() - self._mapped_at > _MAP_LASTS_S:
+            first, self._mapped_at = not self._mapped_at, monotonic()
+            batch, _ = self._mapper.join(None, None)
+            if first:
+                with contextlib.suppress(Unavailable):
+                    batch.wait(self.timeout_s)
+
+    def _map_slots(self, _: None, askers: list[None]) -> list[None]:
+        """Ask nodes who serves which slots, the healthiest first, until one answers."""
+        nodes = random.sample(list(self.nodes.values()), len(self.nodes))
+        for node in sorted(nodes, key=lambda node: node.breaker.state.open_until_ms):
+            with contextlib.suppress(Unavailable):
+                for first, last, *members in self.ask(node, "CLUSTER", "SLOTS"):
+                    primary, *replicas = (
+                        self._node((host.decode() if host else node.address[0], port)) for host, port, *_ in members
+                    )
+                    self._slots[first : last + 1] = [Shard(primary, replicas)] * (last + 1 - first)
+                break
+        return askers
+
+
+def _refusal(node: Node, error: Exception) -> Unavailable:
+    return Unavailable(f"Redis at {node.name} refused: {error}", store="redis")

@@ -1,0 +1,49 @@
+"""A Redis command or script call, and its reply."""
+
+from functools import cache
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any
+
+from msgspec import Struct
+
+Argument = bytes | str | int | float
+
+
+class Command(Struct, gc=False):
+    """With `script`, this is a call of scripts/lua/NAME.lua, which gets the server's run id as ARGV[1].
+
+    Without one, `args` is the whole command. The first key chooses the shard either way.
+    """
+
+    keys: tuple[str, ...]
+    args: tuple[Argument, ...]
+    script: str = ""
+    durable: bool = False  # wait for the replicas, and say whether the write would outlive a crash
+    from_replica: bool = False
+    # Set on the way, by the router:
+    asking: bool = False
+    with_source: bool = False
+    run_id: str = ""
+
+    def wire(self, run_id: str) -> tuple[Argument, ...]:
+        if not self.script:
+            return self.args
+        source, sha = _load(self.script)
+        call = ("EVAL", source) if self.with_source else ("EVALSHA", sha)
+        return (*call, len(self.keys), *self.keys, self.run_id or run_id, *self.args)
+
+
+class Reply(Struct, gc=False):
+    value: Any
+    durable: bool
+
+
+def plain(name: str, key: str, *args: Argument) -> Command:
+    return Command((key,), (name, key, *args))
+
+
+@cache
+def _load(script: str) -> tuple[bytes, str]:
+    source = files("scripts.lua").joinpath(f"{script}.lua").read_bytes()
+    return source, sha1(source, usedforsecurity=False).hexdigest()

@@ -1,0 +1,59 @@
+"""What the fleet shares through Redis: the time, versioned documents, limiter state, and who is alive."""
+
+from time import monotonic
+
+from app.domain.errors import Unavailable
+from app.domain.rules import Limit
+from app.stores.clock import Clock
+from app.stores.redis.client import Redis
+from app.stores.redis.command import Command, plain
+from app.stores.redis.keys import Keys
+
+_BEAT_LASTS_MS = 2000
+
+
+class Control:
+    def __init__(self, redis: Redis, keys: Keys, clock: Clock) -> None:
+        self._redis = redis
+        self._keys = keys
+        self._clock = clock
+
+    def versions(self, *names: str, wait_s: float | None = None) -> list[int]:
+        """The version of each document, or 0. Also sets the clock by Redis's."""
+        asked_at = monotonic()
+        commands = [plain("HGET", self._keys.control(name), "version") for name in names]
+        values = self._redis.values([Command((self._keys.control("time"),), ("TIME",)), *commands], wait_s)
+        for value in values:
+            if isinstance(value, Unavailable):
+                raise value
+        (seconds, microseconds), *versions = values
+        self._clock.follow(int(seconds) + int(microseconds) / 1e6, asked_at)
+        return [int(version or 0) for version in versions]
+
+    def read(self, name: str) -> bytes | None:
+        value: bytes | None = self._redis.value(plain("HGET", self._keys.control(name), "value"))
+        return value
+
+    def swap(self, name: str, seen: int, version: int, value: bytes) -> bytes | None:
+        """Write a document, unless it is newer than the version `seen`: then return that one."""
+        newer: bytes | None = self._redis.value(Command((self._keys.control(name),), (seen, version, value), "swap"))
+        return newer
+
+    def beat(self, name: str, pulse: bytes, report: bytes) -> list[bytes]:
+        """Say that this process is alive, and return the pulse of all that are."""
+        keys = tuple(map(self._keys.control, ("alive", "pulses", "reports")))
+        return list(self._redis.value(Command(keys, (name, pulse, report, _BEAT_LASTS_MS), "beat")))
+
+    def reports(self) -> list[bytes]:
+        return list(self._redis.value(plain("HVALS", self._keys.control("reports"))))
+
+    def take_turn(self, job: str, for_ms: int) -> bool:
+        """True for one process in each `for_ms`."""
+        key = self._keys.control(f"turn:{job}")
+        return self._redis.value(plain("SET", key, 1, "NX", "PX", for_ms)) is not None
+
+    def take_tokens(self, bucket: str, limit: Limit, wanted: int, wait_s: float) -> tuple[int, int]:
+        """Returns how many were granted, and the ms until the next is free."""
+        args = (wanted, limit.rate_per_s, limit.burst, limit.window_s * 1000, limit.window_limit)
+        granted, wait_ms = self._redis.run(Command((self._keys.limit(bucket),), args, "limit"), wait_s).value
+        return granted, wait_ms

@@ -1,0 +1,38 @@
+"""What a Redis server says of itself, as far as the promises depend on it."""
+
+from typing import Any, Self
+
+from msgspec import Struct
+
+QUESTIONS = (
+    ("INFO", "server", "replication"),
+    ("CONFIG", "GET", "appendonly", "appendfsync", "no-appendfsync-on-rewrite", "maxmemory*"),
+)
+
+
+def parse_info(info: bytes) -> dict[str, str]:
+    lines = (line.partition(":") for line in info.decode().splitlines())
+    return {name: value for name, colon, value in lines if colon}
+
+
+class Facts(Struct, frozen=True):
+    run_id: str = ""  # new at each start, so a sale stamped with another was restored, moved or failed over
+    version: str = ""
+    replicas: int = 0
+    syncs_each_write: bool = False
+    evicts: bool = False
+
+    @classmethod
+    def of(cls, info: bytes, config: Any) -> Self:
+        said = parse_info(info)
+        # A hosted Redis may refuse CONFIG. Then only its replicas can vouch for a write.
+        words = [] if isinstance(config, Exception) else [word.decode() for word in config]
+        setting = dict(zip(words[::2], words[1::2], strict=True)).get
+        syncing = (setting("appendonly"), setting("appendfsync"), setting("no-appendfsync-on-rewrite"))
+        return cls(
+            run_id=said["run_id"],
+            version=said["redis_version"],
+            replicas=int(said["connected_slaves"]),
+            syncs_each_write=syncing == ("yes", "always", "no"),
+            evicts=setting("maxmemory", "0") != "0" and setting("maxmemory-policy") != "noeviction",
+        )

@@ -1,0 +1,31 @@
+"""The name of every Redis key. All of one sale's keys share a hash tag, and so a shard."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class SaleKeys(NamedTuple):
+    sale: str
+    orders: str
+    buyers: str
+    payments: str
+    outbox: str
+    cursor: str
+    parked: str
+    lease: str
+
+
+class Keys:
+    def __init__(self, prefix: str) -> None:
+        self._root = f"{prefix}sg:"
+        self.wake_channel = f"{self._root}outbox"
+        self.of = lru_cache(maxsize=4096)(self._of)
+
+    def control(self, name: str) -> str:
+        return f"{self._root}control:{{:control}}:{name}"
+
+    def limit(self, name: str) -> str:
+        return f"{self._root}limit:{name}"
+
+    def _of(self, sale_id: str) -> SaleKeys:
+        return SaleKeys(*(f"{self._root}sale:{{{sale_id}}}:{name}" for name in SaleKeys._fields))

@@ -1,0 +1,138 @@
+"""One Redis server: a single pipelined connection that all greenlets share, behind its own breaker."""
+
+from collections.abc import Sequence
+from time import monotonic
+from typing import Any
+
+import gevent
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from app.config import Server
+from app.domain.breaker import Breaker, BreakerPolicy
+from app.domain.errors import TimedOut, Unavailable
+from app.stores.batching import Batch, Batcher
+from app.stores.clock import Clock
+from app.stores.redis.command import Argument, Command, Reply
+from app.stores.redis.facts import QUESTIONS, Facts
+
+BREAKER_POLICY = BreakerPolicy(failures=3, open_ms=500, reopen_ms=1000, probe_ms=1000)
+_FACTS_LAST_S = 1.0
+_REPLICA_WAIT_MS = 200
+
+Address = tuple[str, int]
+
+
+def connection_to(server: Server, address: Address, timeout_s: float | None) -> redis.Connection:
+    """A connection that opens on first use and never retries by itself."""
+    options: dict[str, Any] = {
+        "host": address[0],
+        "port": address[1],
+        "db": int(server.path or 0),
+        "username": server.user or None,
+        "password": server.password or None,
+        "socket_timeout": timeout_s,
+        "socket_connect_timeout": timeout_s,
+        "socket_keepalive": True,
+        "retry": Retry(NoBackoff(), 0),
+        "protocol": 2,
+        "client_name": "surgegate",
+    }
+    if server.tls:
+        return redis.SSLConnection(ssl_ca_certs=server.ca, ssl_check_hostname=True, **options)
+    return redis.Connection(**options)
+
+
+class Node:
+    def __init__(self, server: Server, address: Address, clock: Clock, timeout_s: float, replicas: int) -> None:
+        self.address = address
+        self.name = f"{address[0]}:{address[1]}"
+        self.breaker = Breaker(BREAKER_POLICY)
+        self.facts = Facts()
+        self.replicas_wanted = max(replicas, server.cluster)
+        self.commands = self.round_trips = self.refusals = 0
+        self.busy_s = 0.0
+        self._cluster = server.cluster
+        self._clock = clock
+        self._timeout_s = timeout_s
+        self._connection = connection_to(server, address, timeout_s)
+        self._facts_at = 0.0  # 0 while there is no connection
+        self._batcher = Batcher(self._flush, size=1000)
+
+    @property
+    def waiting(self) -> int:
+        return self._batcher.waiting()
+
+    def send(self, command: Command) -> tuple[Batch[Command, Reply], int]:
+        """Queue a command. An error that Redis answers with becomes the reply's value."""
+        return self._batcher.join(None, command)
+
+    def close(self) -> None:
+        self._facts_at = 0.0
+        self._connection.disconnect()
+
+    def _flush(self, _: None, commands: list[Command]) -> list[Reply]:
+        permit = self.breaker.try_acquire(self._clock.now_ms())
+        if permit is None:
+            self.refusals += len(commands)
+            raise Unavailable("Redis is not answering.", store="redis")
+        started = monotonic()
+        try:
+            with gevent.Timeout(self._timeout_s, redis.TimeoutError("no answer in time")):
+                replies = self._pipeline(commands)
+        except (redis.RedisError, OSError) as error:
+            self.close()
+            self.breaker.fail(permit, self._clock.now_ms(), str(error))
+            failure = TimedOut if isinstance(error, redis.TimeoutError) else Unavailable
+            raise failure(f"Redis at {self.name}: {error}", store="redis") from error
+        finally:
+            self.busy_s += monotonic() - started
+        self.breaker.succeed(permit, self._clock.now_ms())
+        self.commands += len(commands)
+        self.round_trips += 1
+        return replies
+
+    def _pipeline(self, commands: list[Command]) -> list[Reply]:
+        if monotonic() - self._facts_at > _FACTS_LAST_S:
+            self._learn_facts()
+        wire: list[tuple[Argument, ...]] = []
+        places = []
+        for command in commands:
+            if command.asking:
+                wire.append(("ASKING",))
+            places.append(len(wire))
+            wire.append(command.wire(self.facts.run_id))
+        # WAIT counts only this connection's writes, and would only time out with too few replicas.
+        waits = 0 < self.replicas_wanted <= self.facts.replicas and any(c.durable for c in commands)
+        if waits:
+            wire.append(("WAIT", self.replicas_wanted, _REPLICA_WAIT_MS))
+        values = self._exchange(wire)
+        if self.replicas_wanted:
+            kept = waits and isinstance(values[-1], int) and values[-1] >= self.replicas_wanted
+        else:
+            kept = self.facts.syncs_each_write
+        durable = kept and not self.facts.evicts
+        return [Reply(values[place], durable) for place in places]
+
+    def _learn_facts(self) -> None:
+        # READONLY lets a cluster replica serve reads, and changes nothing on a primary.
+        info, config, *_ = self._exchange([*QUESTIONS, ("READONLY",)] if self._cluster else QUESTIONS)
+        if isinstance(info, Exception):
+            raise redis.ConnectionError(f"INFO was refused, and Redis 7 or later is needed: {info}")
+        self.facts, self._facts_at = Facts.of(info, config), monotonic()
+        if self.facts.replicas:  # then a failover is possible, from now on
+            self.replicas_wanted = max(self.replicas_wanted, 1)
+
+    def _exchange(self, wire: Sequence[tuple[Argument, ...]]) -> list[Any]:
+        connection: Any = self._connection
+        connection.send_packed_command(connection.pack_commands(wire), check_health=False)
+        values = []
+        for _ in wire:
+            try:
+                values.append(connection.read_response())
+            except redis.ReadOnlyError:
+                raise  # the address now names a replica: a new connection may find the primary
+            except redis.ResponseError as error:
+                values.append(error)
+        return values

@@ -1,0 +1,63 @@
+"""Read the sales' outboxes. Only `Shelves.settle` deletes from them."""
+
+from collections.abc import Iterator, Sequence
+
+from app.domain.orders import Entry
+from app.stores.redis.client import Redis
+from app.stores.redis.command import Command, plain
+from app.stores.redis.keys import Keys
+from app.stores.redis.records import read_entry
+
+
+class Outbox:
+    def __init__(self, redis: Redis, keys: Keys) -> None:
+        self._redis = redis
+        self._keys = keys
+
+    def wakes(self) -> Iterator[str]:
+        """The id of a sale whenever it gets entries to relay. Some may be missed."""
+        return self._redis.listen(self._keys.wake_channel)
+
+    def lengths(self, sale_ids: Sequence[str]) -> dict[str, int]:
+        """The length of each outbox that holds anything and can be reached."""
+        values = self._redis.values([plain("XLEN", self._keys.of(sale_id).outbox) for sale_id in sale_ids])
+        return {s: n for s, n in zip(sale_ids, values, strict=True) if isinstance(n, int) and n}
+
+    def oldest_ids(self, sale_ids: Sequence[str]) -> dict[str, str]:
+        commands = [plain("XRANGE", self._keys.of(s).outbox, "-", "+", "COUNT", 1) for s in sale_ids]
+        found = zip(sale_ids, self._redis.values(commands), strict=True)
+        return {s: entries[0][0].decode() for s, entries in found if isinstance(entries, list) and entries}
+
+    def claim(self, sale_ids: Sequence[str], count: int, direct_wait_ms: int) -> tuple[list[Entry], set[str]]:
+        """Take the next entries of each sale for this relay alone. Also returns the sales that have more."""
+        all_keys = map(self._keys.of, sale_ids)
+        commands = [Command((k.outbox, k.cursor, k.parked), (count, direct_wait_ms), "claim") for k in all_keys]
+        entries, unfinished = [], set()
+        for sale_id, value in zip(sale_ids, self._redis.values(commands), strict=True):
+            if isinstance(value, list):
+                entries += [read_entry(sale_id, *entry) for entry in value[1]]
+                if value[0]:
+                    unfinished.add(sale_id)
+        return entries, unfinished
+
+    def rewind(self, sale_id: str) -> None:
+        """Let relays claim everything in the outbox again."""
+        self._redis.run(plain("DEL", self._keys.of(sale_id).cursor))
+
+    def pages(self, sale_id: str, count: int) -> Iterator[list[Entry]]:
+        """Every entry, oldest first, claimed or not."""
+        start, key = "-", self._keys.of(sale_id).outbox
+        while found := self._redis.value(plain("XRANGE", key, start, "+", "COUNT", count)):
+            yield [read_entry(sale_id, *entry) for entry in found]
+            start = f"({found[-1][0].decode()}"
+
+    def entry(self, sale_id: str, entry_id: str) -> Entry | None:
+        found = self._redis.value(plain("XRANGE", self._keys.of(sale_id).outbox, entry_id, entry_id))
+        return read_entry(sale_id, *found[0]) if found else None
+
+    def park(self, entry: Entry) -> None:
+        """Keep an entry that cannot be stored from being tried again, until an operator replays it."""
+        self._redis.run(plain("SADD", self._keys.of(entry.sale_id).parked, entry.id))
+
+    def parked(self, sale_id: str) -> set[str]:
+        return {member.decode() for member in self._redis.value(plain("SMEMBERS", self._keys.of(sale_id).parked))}

@@ -1,0 +1,119 @@
+"""A sale's state in Redis: look at it, edit it, rebuild it, and bring it up to date with MySQL."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from app.domain.errors import Conflict, Unavailable, resyncing
+from app.domain.orders import Order, Payment
+from app.domain.sales import Account, Sale, Shelf
+from app.stores.redis.client import Redis
+from app.stores.redis.command import Command, plain
+from app.stores.redis.keys import Keys
+from app.stores.redis.records import if_open, pack, read_order
+
+_LEASE_MS = 3000
+
+_read_terms = msgspec.json.Decoder(Sale).decode
+
+
+class News(Struct):
+    """What MySQL has committed for one sale, and the outbox entries that this makes needless.
+
+    A few thousand items at most: Redis serves nobody else while it takes them.
+    """
+
+    sale_id: str
+    orders: list[Order] = []
+    payments: list[Payment] = []
+    entry_ids: list[str] = []
+
+
+class Shelves:
+    def __init__(self, redis: Redis, keys: Keys) -> None:
+        self._redis = redis
+        self._keys = keys
+
+    def look(self, sale_id: str) -> Shelf:
+        return _read_shelf(if_open(self._redis.value(self._look(sale_id, from_replica=False))))
+
+    def look_all(
+        self, sale_ids: Sequence[str], wait_s: float | None = None, from_replica: bool = False
+    ) -> list[Shelf | Unavailable | None]:
+        """Each sale's state, or the failure to read it, or None if it needs a resync."""
+        values = self._redis.values([self._look(sale_id, from_replica) for sale_id in sale_ids], wait_s)
+        return [
+            _read_shelf(value) if isinstance(value, list) else None if value == b"closed" else value for value in values
+        ]
+
+    def horizon_ms(self, sale_id: str) -> int:
+        keys = self._keys.of(sale_id)
+        return int(if_open(self._redis.value(Command((keys.sale, keys.outbox, keys.parked), (), "horizon"))))
+
+    def settle(self, news: Sequence[News], epoch: int | None = None) -> list[bool]:
+        """Apply MySQL's word, and say of each piece whether Redis took it. Safe to retry."""
+        return [value == b"settled" for value in self._redis.values([self._settle(n, epoch) for n in news])]
+
+    def readmit(self, sale_id: str, orders: list[Order]) -> list[Order]:
+        keys = self._keys.of(sale_id)
+        command = Command((keys.sale, keys.orders, keys.buyers, keys.outbox), (pack(orders),), "readmit")
+        records = if_open(self._redis.value(command))
+        return [read_order(record, sale_id, order.id) for order, record in zip(orders, records, strict=True)]
+
+    def edit(self, sale: Sale, version: int, is_cut: bool) -> None:
+        args = (version, msgspec.json.encode(sale), "cut" if is_cut else "")
+        result = if_open(self._redis.value(Command((self._keys.of(sale.id).sale,), args, "edit", durable=True)))
+        if isinstance(result, int):
+            raise Conflict(f"stock: {result} units are taken already", code="stock_below_taken", field="stock")
+
+    def close(self, sale_id: str, force: bool) -> tuple[int, int] | None:
+        """Stop the sale and take its lease. Returns Redis's epoch and version, or None if all is well."""
+        keys = self._keys.of(sale_id)
+        args = (_LEASE_MS, "force" if force else "")
+        result = self._redis.value(Command((keys.sale, keys.lease), args, "close"))
+        if result == b"leased":
+            raise resyncing()
+        return None if result == b"sound" else (result[0], result[1])
+
+    def forget(self, sale_id: str) -> None:
+        """Remove every key of a sale that MySQL no longer needs Redis for."""
+        self._redis.run(plain("UNLINK", *self._keys.of(sale_id)))
+
+    def renew_lease(self, sale_id: str) -> None:
+        self._redis.run(plain("PEXPIRE", self._keys.of(sale_id).lease, _LEASE_MS))
+
+    def clear(self, account: Account) -> None:
+        keys = self._keys.of(account.sale.id)
+        args = (account.epoch, account.version, msgspec.json.encode(account.sale))
+        self._expect(b"cleared", Command((keys.sale, keys.orders, keys.buyers, keys.payments), args, "clear"))
+
+    def open(self, sale_id: str, epoch: int) -> None:
+        keys = self._keys.of(sale_id)
+        self._expect(b"opened", Command((keys.sale, keys.lease), (epoch,), "open", durable=True))
+
+    def drop(self, sale_id: str) -> bool:
+        """Remove the sale, unless its outbox holds anything or it is being rebuilt."""
+        keys = self._keys.of(sale_id)
+        rest = (keys.sale, keys.orders, keys.buyers, keys.payments, keys.cursor, keys.parked)
+        return bool(self._redis.value(Command((keys.lease, keys.outbox, *rest), (_LEASE_MS,), "drop")) == b"dropped")
+
+    def _look(self, sale_id: str, from_replica: bool) -> Command:
+        keys = self._keys.of(sale_id)
+        return Command((keys.sale, keys.outbox), (), "look", from_replica=from_replica)
+
+    def _settle(self, news: News, epoch: int | None) -> Command:
+        keys = self._keys.of(news.sale_id)
+        names = (keys.sale, keys.orders, keys.buyers, keys.payments, keys.outbox, keys.parked)
+        args = (pack((news.orders, news.payments, news.entry_ids)), epoch or "")
+        return Command(names, args, "settle", durable=True)
+
+    def _expect(self, wanted: bytes, command: Command) -> None:
+        if self._redis.value(command) != wanted:
+            raise resyncing()
+
+
+def _read_shelf(value: list[Any]) -> Shelf:
+    terms, *counters = value
+    return Shelf(_read_terms(terms), *map(int, counters))

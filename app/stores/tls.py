@@ -1,0 +1,9 @@
+"""TLS to a server always checks its certificate and its name."""
+
+import ssl
+
+from app.config import Server
+
+
+def tls_context(server: Server) -> ssl.SSLContext | None:
+    return ssl.create_default_context(cafile=server.ca) if server.tls else None

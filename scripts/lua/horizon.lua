@@ -1,0 +1,21 @@
+#!lua flags=no-writes
+-- The time before which every payment that Redis took is in MySQL. Only holds due before it may expire.
+--
+-- KEYS[1]  sale: hash {state, server}
+-- KEYS[2]  outbox: stream
+-- KEYS[3]  parked: set of entry ids
+-- ARGV[1]  this server's run id
+--
+-- Returns  "closed" | milliseconds: now, or the time of the oldest entry that is not a parked order
+local sale = redis.call('HMGET', KEYS[1], 'state', 'server')
+if sale[1] ~= 'open' or sale[2] ~= ARGV[1] then return 'closed' end
+
+local PAYMENT = 12
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+for _, entry in ipairs(redis.call('XRANGE', KEYS[2], '-', '+', 'COUNT', redis.call('SCARD', KEYS[3]) + 1)) do
+  if entry[2][PAYMENT] ~= '' or redis.call('SISMEMBER', KEYS[3], entry[1]) == 0 then
+    return math.min(now, tonumber(string.match(entry[1], '%d+')))
+  end
+end
+return now
