@@ -1,0 +1,48 @@
+"""Who is alive, and the few figures that every process needs from the others."""
+
+import os
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from app.stores.redis.control import Control
+
+
+class Pulse(Struct):
+    role: str
+    orders_per_s: float = 0  # from web workers
+    backlog: int = 0  # from relays
+    consuming: bool = False  # from consumers that can reach both the broker and MySQL
+
+
+_read_pulse = msgspec.json.Decoder(Pulse).decode
+
+
+class Fleet:
+    def __init__(self, control: Control, role: str) -> None:
+        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self.pulse = Pulse(role)
+        self.reporters: dict[str, Callable[[], object]] = {}  # what an operator sees of this process
+        self.web_workers = 1
+        self.orders_per_s = 0.0
+        self.backlog = 0
+        self.is_consuming = False
+        self._control = control
+
+    def report(self) -> dict[str, Any]:
+        parts = {name: reporter() for name, reporter in self.reporters.items()}
+        return {"name": self.name, "role": self.pulse.role, **parts}
+
+    def beat(self) -> None:
+        mine = msgspec.json.encode(self.pulse), msgspec.json.encode(self.report())
+        pulses = [_read_pulse(pulse) for pulse in self._control.beat(self.name, *mine)]
+        self.web_workers = max(1, sum(pulse.role == "web" for pulse in pulses))
+        self.orders_per_s = sum(pulse.orders_per_s for pulse in pulses)
+        self.backlog = max(pulse.backlog for pulse in pulses)
+        self.is_consuming = any(pulse.consuming for pulse in pulses)
+
+    def reports(self) -> list[dict[str, Any]]:
+        return sorted(map(msgspec.json.decode, self._control.reports()), key=lambda r: (r["role"], r["name"]))

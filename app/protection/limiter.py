@@ -1,0 +1,116 @@
+"""Rate limits that hold across the fleet. Redis decides; each worker leases a few tokens at a time."""
+
+from collections import Counter
+from time import monotonic
+
+from msgspec import Struct
+
+from app.domain.errors import Unavailable
+from app.domain.rules import Limit, Rules
+from app.protection.fleet import Fleet
+from app.stores.batching import Batcher
+from app.stores.clock import Clock
+from app.stores.redis.control import Control
+
+_LEASE_S = 1.0
+_LEASE_SHARE = 0.02  # of a second's tokens, across the fleet: the most that unused leases can waste
+_LONGEST_BACK_OFF_S = 0.01
+_REDIS_WAIT_S = 0.25
+_MAX_BUCKETS = 20_000
+
+
+class Throttled(Struct, gc=False):
+    rule: str
+    limit: Limit
+    retry_after_s: float
+
+
+class _Lease:
+    __slots__ = ("expires_at", "refused_until", "tokens")
+
+    def __init__(self) -> None:
+        self.tokens = 0
+        self.expires_at = self.refused_until = 0.0
+
+
+class Limiter:
+    def __init__(self, control: Control, fleet: Fleet, clock: Clock) -> None:
+        self.refused: Counter[str] = Counter()  # by rule
+        self.observed: Counter[str] = Counter()  # what an observe-only rule would have refused
+        self._refused_at: dict[str, float] = {}
+        self._control = control
+        self._fleet = fleet
+        self._clock = clock
+        self._rules: dict[str, dict[str, list[tuple[str, Limit]]]] = {}  # by name, then by sale or ""
+        self._leases: dict[tuple[str, str], _Lease] = {}
+        self._refills = Batcher(self._refill, size=5000)
+
+    def adopt(self, rules: Rules) -> None:
+        self._rules = {}
+        self._leases.clear()
+        for rule, limit in rules.limits.items():
+            name, _, sale_id = rule.partition(":")
+            # A sale's own rule goes first, so that what it refuses takes nothing from the other sales.
+            general = [(name, rules.limits[name])] if sale_id and name in rules.limits else []
+            self._rules.setdefault(name, {})[sale_id] = [(rule, limit), *general]
+
+    def has(self, name: str) -> bool:
+        return name in self._rules
+
+    def refusing(self) -> list[str]:
+        """The rules that have refused a request in the last second."""
+        return [rule for rule, at in self._refused_at.items() if monotonic() - at < 1]
+
+    def check(self, name: str, sale_id: str, subject: str = "") -> Throttled | None:
+        """Spend one token of each rule of this name that covers the sale. Each subject has its own bucket."""
+        by_sale = self._rules.get(name)
+        if by_sale is None:
+            return None
+        for rule, limit in by_sale.get(sale_id) or by_sale.get("") or ():
+            bucket, now = (rule, subject), monotonic()
+            lease = self._leases.get(bucket)
+            if lease and lease.tokens and now < lease.expires_at:
+                lease.tokens -= 1
+                continue
+            if lease and now < lease.refused_until:
+                wait_s = lease.refused_until - now
+            else:
+                wait_s = self._refills.submit(bucket, limit, 3 * _REDIS_WAIT_S)
+            if wait_s:
+                (self.observed if limit.observe else self.refused)[rule] += 1
+                if not limit.observe:
+                    self._refused_at[rule] = now
+                    return Throttled(rule, limit, wait_s)
+        return None
+
+    def _refill(self, bucket: tuple[str, str], askers: list[Limit]) -> list[float]:
+        """Serve the waiting requests in turn: 0 for each that gets a token, else the seconds to wait."""
+        if len(self._leases) >= _MAX_BUCKETS:
+            self._leases.clear()  # Redis has the counts: this only gives up some leased tokens
+        lease = self._leases.setdefault(bucket, _Lease())
+        if monotonic() >= lease.expires_at:
+            lease.tokens = 0
+        if lease.tokens < len(askers) and monotonic() >= lease.refused_until:
+            self._renew(lease, bucket, askers[0], len(askers) - lease.tokens)
+        served = min(lease.tokens, len(askers))
+        lease.tokens -= served
+        return [0.0] * served + [max(0.001, lease.refused_until - monotonic())] * (len(askers) - served)
+
+    def _renew(self, lease: _Lease, bucket: tuple[str, str], rule: Limit, needed: int) -> None:
+        limit, workers = rule.at(self._clock.now_ms()), self._fleet.web_workers
+        steady_per_s = min(limit.rate_per_s, limit.window_limit / limit.window_s if limit.window_s else 1e12)
+        spare = int(min(steady_per_s * _LEASE_SHARE, limit.burst / 4) / workers)
+        # The numbers are in the key, so a changed rule starts afresh, and one that is put again does not.
+        key = f"{bucket[0]}:{rule.rate_per_s:g}:{rule.burst}:{rule.window_s:g}:{bucket[1]}"
+        try:
+            granted, wait_ms = self._control.take_tokens(key, limit, needed + spare, _REDIS_WAIT_S)
+        except Unavailable:  # then this worker allows itself its share
+            lease.tokens = max(1, int(steady_per_s / workers))
+            lease.expires_at = lease.refused_until = monotonic() + _LEASE_S
+            return
+        lease.tokens += granted
+        lease.expires_at = monotonic() + _LEASE_S
+        if granted < needed:
+            # Let tokens gather for a moment, but never so long that the bucket overflows.
+            back_off_s = min(_LONGEST_BACK_OFF_S, limit.burst / limit.rate_per_s / 4)
+            lease.refused_until = monotonic() + max(wait_ms / 1000, back_off_s)

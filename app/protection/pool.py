@@ -1,0 +1,121 @@
+"""The bounded greenlet pool, behind its breaker, through which requests reach MySQL."""
+
+import contextvars
+import random
+from collections.abc import Callable
+from time import monotonic
+from typing import TypeVar, cast
+
+import gevent
+import gevent.pool
+from gevent.event import AsyncResult
+
+from app.domain.breaker import BreakerPolicy, Position
+from app.domain.errors import Busy, TimedOut, Unavailable
+from app.domain.rules import BreakerMode, Rules, Tuning
+from app.protection.shared_breaker import SharedBreaker
+from app.protection.shedding import Shedder
+from app.stores.clock import Clock
+from app.stores.deadline import deadline, remaining_s
+from app.stores.redis.control import Control
+
+T = TypeVar("T")
+
+_FIRST_BACK_OFF_S = 0.02
+_SLACK_S = 0.1
+
+
+class MysqlPool:
+    def __init__(self, size: int, control: Control, shedder: Shedder, clock: Clock) -> None:
+        self.size = size
+        self.breaker = SharedBreaker("mysql", _policy(Tuning()), control)
+        self.forced: BreakerMode = "auto"
+        self.calls = self.refusals = 0
+        self.waited_s = 0.0
+        self._greenlets = gevent.pool.Pool(size)
+        self._tuning = Tuning()
+        self._shedder = shedder
+        self._clock = clock
+
+    @property
+    def in_use(self) -> int:
+        return len(self._greenlets)
+
+    @property
+    def position(self) -> Position:
+        return self.breaker.state.position(self._clock.now_ms()) if self.forced == "auto" else self.forced
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether a call would be let through, if only as the probe."""
+        return self.breaker.is_ready(self._clock.now_ms()) if self.forced == "auto" else self.forced == "closed"
+
+    def adopt(self, rules: Rules) -> None:
+        self._tuning = rules.tuning
+        self.breaker.policy = _policy(rules.tuning)
+        self.forced = rules.breakers.get("mysql", "auto")
+
+    def call(self, job: Callable[[], T]) -> T:
+        """Run a job that is safe to repeat. If the caller's deadline comes first, it goes on to its own."""
+        until = monotonic() + remaining_s(self._tuning.mysql_timeout_ms / 1000 + _SLACK_S)
+        retries = 0 if self._shedder.is_lean else self._tuning.mysql_retries
+        for retry in range(retries):
+            try:
+                return self._attempt(job, until)
+            except Unavailable as error:
+                pause_s = _FIRST_BACK_OFF_S * 2**retry * random.uniform(1, 1.5)
+                if error.store != "mysql" or monotonic() + pause_s + _SLACK_S > until:
+                    raise
+            gevent.sleep(pause_s)
+        return self._attempt(job, until)
+
+    def join(self, wait_s: float) -> None:
+        self._greenlets.join(wait_s)
+
+    def _attempt(self, job: Callable[[], T], until: float) -> T:
+        outcome: AsyncResult[T] = AsyncResult()
+        asked_at = monotonic()
+        try:
+            with gevent.Timeout(max(0, until - asked_at), TimedOut("MySQL did not answer in time.")):
+                if not self.is_ready:
+                    raise _breaker_is_open()
+                self._greenlets.spawn(contextvars.copy_context().run, self._run, job, outcome)
+                self.calls += 1
+                self.waited_s += monotonic() - asked_at
+                return cast(T, outcome.get())
+        except Unavailable:
+            self.refusals += 1
+            raise
+
+    def _run(self, job: Callable[[], T], outcome: "AsyncResult[T]") -> None:
+        deadline.set(monotonic() + self._tuning.mysql_timeout_ms / 1000)
+        try:
+            outcome.set(self._guarded(job) if self.forced == "auto" else job())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    def _guarded(self, job: Callable[[], T]) -> T:
+        permit = self.breaker.try_acquire(self._clock.now_ms())
+        if permit is None:
+            raise _breaker_is_open()
+        failure = ""
+        try:
+            return job()
+        except Unavailable as error:
+            failure = str(error) if error.store == "mysql" and not isinstance(error, Busy) else ""
+            raise
+        finally:
+            deadline.set(monotonic() + _SLACK_S)  # telling the fleet is no part of the job's time
+            if failure:
+                self.breaker.fail(permit, self._clock.now_ms(), failure)
+            else:
+                self.breaker.succeed(permit, self._clock.now_ms())
+
+
+def _policy(tuning: Tuning) -> BreakerPolicy:
+    probe_ms = 2 * tuning.mysql_timeout_ms
+    return BreakerPolicy(tuning.breaker_failures, tuning.breaker_open_ms, tuning.breaker_reopen_ms, probe_ms)
+
+
+def _breaker_is_open() -> Unavailable:
+    return Unavailable("MySQL's breaker is open.", code="breaker_open")

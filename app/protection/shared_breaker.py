@@ -1,0 +1,48 @@
+"""A breaker that the whole fleet shares through Redis. Without Redis, each process keeps its own."""
+
+import contextlib
+import logging
+
+import msgspec
+
+from app.domain.breaker import Breaker, BreakerPolicy, BreakerState
+from app.domain.errors import Unavailable
+from app.stores.redis.control import Control
+
+log = logging.getLogger(__name__)
+
+_decode = msgspec.json.Decoder(BreakerState).decode
+
+
+class SharedBreaker(Breaker):
+    def __init__(self, name: str, policy: BreakerPolicy, control: Control) -> None:
+        super().__init__(policy)
+        self.document = f"breaker:{name}"
+        self._name = name
+        self._control = control
+
+    def sync(self, version: int) -> None:
+        """Catch up with the version that Redis has, or give Redis what it lacks."""
+        if version > self.state.version and (document := self._control.read(self.document)):
+            self._adopt(document)
+        elif version < self.state.version:
+            self._publish(version)
+
+    def _move(self, state: BreakerState) -> bool:
+        seen = self.state.version
+        super()._move(state)  # before the round trip, so that other greenlets here see it
+        with contextlib.suppress(Unavailable):
+            if not self._publish(seen):
+                return False
+        if not state.probe_until_ms:
+            log.warning("the %s breaker is %s", self._name, f"open: {state.reason}" if state.reason else "closed")
+        return True
+
+    def _publish(self, seen: int) -> bool:
+        newer = self._control.swap(self.document, seen, self.state.version, msgspec.json.encode(self.state))
+        if newer:
+            self._adopt(newer)
+        return newer is None
+
+    def _adopt(self, document: bytes) -> None:
+        super()._move(_decode(document))

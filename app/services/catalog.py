@@ -1,0 +1,72 @@
+"""This process's copy of MySQL's list of sales, so that no request has to ask MySQL whether one exists."""
+
+import contextlib
+from collections import defaultdict
+from time import monotonic
+
+from app.domain.errors import Unavailable, unknown_sale
+from app.domain.sales import Account
+from app.stores.batching import Batcher
+from app.stores.mysql.accounts import Accounts
+from app.stores.mysql.documents import Documents
+from app.stores.redis.control import Control
+
+_RELOAD_AFTER_S = 30  # its counts stand in for Redis's in an outage, so they must not grow old
+_CATCH_UP_WAIT_S = 0.25
+
+
+class Catalog:
+    def __init__(self, accounts: Accounts, documents: Documents, control: Control) -> None:
+        self.loaded_at = 0.0
+        self._accounts = accounts
+        self._documents = documents
+        self._control = control
+        self._version = 0
+        self._by_id: dict[str, Account] = {}
+        self._by_campaign: dict[str, list[Account]] = {}
+        self._refreshes = Batcher(self._refresh, size=10_000)
+
+    def get(self, sale_id: str) -> Account:
+        account = self._by_id.get(sale_id)
+        if account is None:
+            self._require_loaded()
+            raise unknown_sale()
+        return account
+
+    def campaign(self, name: str) -> list[Account]:
+        self._require_loaded()
+        return self._by_campaign.get(name, [])
+
+    def live(self) -> list[Account]:
+        self._require_loaded()
+        return [account for account in self._by_id.values() if not account.retired]
+
+    def refresh(self) -> None:
+        self._refreshes.submit(None, None, wait_s=60)
+
+    def catch_up(self) -> None:
+        """Include a sale that was put a moment ago. Asks MySQL only if Redis tells of an edit."""
+        with contextlib.suppress(Unavailable):
+            (announced,) = self._control.versions("catalog", wait_s=_CATCH_UP_WAIT_S)
+            if announced > self._version:
+                self._refreshes.submit(None, None, _CATCH_UP_WAIT_S)
+
+    def announce(self) -> None:
+        """Tell the fleet of an edit now, rather than leave each process to find it within a second."""
+        with contextlib.suppress(Unavailable):
+            version = self._documents.version("catalog")
+            self._control.swap("catalog", version, version, b"")
+
+    def _require_loaded(self) -> None:
+        if not self.loaded_at:
+            raise Unavailable("The list of sales has not been read from MySQL yet.")
+
+    def _refresh(self, _: None, askers: list[None]) -> list[None]:
+        version, now = self._documents.version("catalog"), monotonic()
+        if version != self._version or not self.loaded_at or now - self.loaded_at > _RELOAD_AFTER_S:
+            accounts, by_campaign = self._accounts.all(), defaultdict(list)
+            for account in accounts:
+                by_campaign[account.sale.campaign].append(account)
+            self._by_id, self._by_campaign = {account.sale.id: account for account in accounts}, by_campaign
+            self._version, self.loaded_at = version, now
+        return askers

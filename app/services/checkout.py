@@ -1,0 +1,64 @@
+"""Place an order."""
+
+from msgspec import Struct
+
+from app.domain.errors import Busy, Mismatch, unknown_sale
+from app.domain.orders import ORDINARY_PRIORITY, VIP_PRIORITY, Buyer, Order, order_id_for
+from app.domain.sales import is_name
+from app.services.catalog import Catalog
+from app.services.direct import DirectWrite
+from app.services.lookup import Lookup
+from app.services.sold_out import SoldOut
+from app.stores.redis.till import Receipt, Refusal, Till
+
+
+class Placed(Struct, gc=False):
+    order: Order
+    is_replay: bool
+
+
+class Checkout:
+    def __init__(self, till: Till, direct: DirectWrite, lookup: Lookup, catalog: Catalog, sold_out: SoldOut) -> None:
+        self._till = till
+        self._direct = direct
+        self._lookup = lookup
+        self._catalog = catalog
+        self._sold_out = sold_out
+
+    def place(self, sale_id: str, buyer: Buyer, key: str, quantity: int, trace: str = "") -> Placed | Refusal:
+        """Reserve the units, and store the order at once if that is cheap. Safe to retry with the same key."""
+        if not is_name(sale_id):
+            raise unknown_sale()
+        order_id = order_id_for(sale_id, buyer.id, key)
+        priority = VIP_PRIORITY if buyer.vip else ORDINARY_PRIORITY
+        direct = self._direct.is_worthwhile()
+        try:
+            receipt = self._till.reserve(sale_id, order_id, buyer.id, quantity, priority, direct, trace)
+        except Busy:
+            if not self._catalog.get(sale_id).retired:
+                raise
+            order = self._lookup.stored(order_id)
+            return _placed(order, quantity, is_replay=True) if order else "ended"
+        if isinstance(receipt, str):
+            if receipt == "sold_out":
+                self._sold_out.note(sale_id)
+            return receipt
+        return _placed(self._secure(receipt, direct), quantity, is_replay=not receipt.entry.id)
+
+    def _secure(self, receipt: Receipt, direct: bool) -> Order:
+        """The order, once it rests on durable Redis or on a MySQL commit."""
+        entry, book = receipt.entry, None
+        assert entry.order
+        if entry.id:
+            self._direct.count_entry()
+        if not receipt.durable and entry.order.status == "accepted":
+            book = self._direct.insist(entry)
+        elif direct and entry.id:
+            book = self._direct.attempt(entry)
+        return book.orders.get(entry.order.id, entry.order) if book else entry.order
+
+
+def _placed(order: Order, quantity: int, is_replay: bool) -> Placed:
+    if order.quantity != quantity:
+        raise Mismatch(f"Idempotency-Key: was used for a quantity of {order.quantity}", field="Idempotency-Key")
+    return Placed(order, is_replay)

@@ -1,0 +1,74 @@
+"""The direct write: store an entry while its request waits, when MySQL can take it in its stride."""
+
+import logging
+from time import monotonic
+
+from app.domain.book import Book
+from app.domain.errors import SurgegateError, Unavailable
+from app.domain.orders import Entry
+from app.protection.fleet import Fleet
+from app.protection.pool import MysqlPool
+from app.protection.rulebook import Rulebook
+from app.protection.shedding import Shedder
+from app.services.fulfilment import Fulfilment
+from app.stores.batching import Batcher
+
+log = logging.getLogger(__name__)
+
+_BATCH = 500
+
+
+class DirectWrite:
+    def __init__(
+        self, fulfilment: Fulfilment, pool: MysqlPool, shedder: Shedder, fleet: Fleet, rulebook: Rulebook
+    ) -> None:
+        self._fulfilment = fulfilment
+        self._pool = pool
+        self._shedder = shedder
+        self._fleet = fleet
+        self._rulebook = rulebook
+        self._writes = Batcher(self._write, _BATCH, batches=4)
+        self._overdue_at = 0.0  # of the write under way, if any
+        self._arrivals = 0
+        self._counted_at = monotonic()
+
+    def is_worthwhile(self) -> bool:
+        """Asked before the entry is written: if not, the relay can take it at once."""
+        return (
+            self._fleet.orders_per_s < self._rulebook.rules.tuning.queue_above_per_s
+            and not 0 < self._overdue_at < monotonic()
+            and not (self._shedder.is_shedding or self._shedder.is_lean)
+            and self._pool.is_ready
+        )
+
+    def count_entry(self) -> None:
+        self._arrivals += 1
+
+    def measure_rate(self) -> None:
+        now = monotonic()
+        self._fleet.pulse.orders_per_s = self._arrivals / (now - self._counted_at)
+        self._arrivals, self._counted_at = 0, now
+
+    def attempt(self, entry: Entry) -> Book | None:
+        """None says nothing of the write, which may still commit. Either way the outbox has the entry."""
+        try:
+            return self._writes.submit(None, entry, self._rulebook.rules.tuning.direct_wait_ms / 1000)
+        except SurgegateError:
+            return None
+
+    def insist(self, entry: Entry) -> Book:
+        """For an entry that Redis cannot vouch for: only MySQL's commit will do."""
+        try:
+            return self._writes.submit(None, entry, self._rulebook.rules.tuning.mysql_timeout_ms / 1000)
+        except SurgegateError as error:
+            raise Unavailable(f"No store could keep this safely. {error}") from error
+
+    def _write(self, _: None, entries: list[Entry]) -> list[Book]:
+        self._overdue_at = monotonic() + self._rulebook.rules.tuning.direct_wait_ms / 1000
+        try:
+            return [self._pool.call(lambda: self._fulfilment.store(entries))] * len(entries)
+        except SurgegateError as error:
+            log.info("a direct write of %d entries is left to the queue: %s", len(entries), error)
+            raise
+        finally:
+            self._overdue_at = 0.0

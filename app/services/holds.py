@@ -1,0 +1,44 @@
+"""Cancel or extend one order. MySQL decides, and the units go back to Redis last."""
+
+from collections.abc import Callable
+
+from app.domain.book import Book
+from app.domain.errors import Unavailable
+from app.domain.orders import Order
+from app.protection.pool import MysqlPool
+from app.services.fulfilment import Fulfilment
+from app.services.lookup import Lookup
+from app.stores.mysql.ledger import Scope
+
+
+class Holds:
+    def __init__(self, fulfilment: Fulfilment, lookup: Lookup, pool: MysqlPool) -> None:
+        self._fulfilment = fulfilment
+        self._lookup = lookup
+        self._pool = pool
+
+    def cancel(self, sale_id: str, order_id: str, buyer_id: str | None = None, trace: str = "") -> Order:
+        """Safe to retry. An order whose hold has ended already is returned as it is."""
+        order = self._lookup.order(sale_id, order_id, buyer_id)
+        return self._change(order, lambda book: book.cancel(sale_id, order_id, trace))
+
+    def extend(self, sale_id: str, order_id: str, hold_s: int | None, trace: str = "") -> Order:
+        order = self._lookup.order(sale_id, order_id)
+        return self._change(order, lambda book: book.extend(sale_id, order_id, hold_s, trace))
+
+    def _change(self, order: Order, change: Callable[[Book], None]) -> Order:
+        try:
+            unstored = self._lookup.unstored(order.sale_id, order.id)
+        except Unavailable:
+            if order.status == "accepted":
+                raise
+            unstored = []
+
+        def commit() -> Order:
+            if unstored:
+                self._fulfilment.store(unstored)
+            with self._fulfilment.changing(order.sale_id, Scope({order.id})) as book:
+                change(book)
+            return book.orders[order.id]
+
+        return self._pool.call(commit)

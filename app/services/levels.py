@@ -1,0 +1,125 @@
+"""The state of the three levels across the fleet, and why each has tripped."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from app.domain.errors import Unavailable
+from app.domain.rules import ALL_SALES
+from app.protection.fleet import Fleet
+from app.protection.pool import MysqlPool
+from app.protection.redis_watch import RedisWatch
+from app.protection.rulebook import Rulebook
+from app.protection.shedding import Shedder
+from app.stores.clock import Clock
+
+_HOT_KEYS_LISTED = 20
+
+
+class Level(Struct):
+    level: int
+    name: str
+    tripped: bool
+    reasons: list[str]
+
+
+class Overview(Struct):
+    levels: list[Level]
+    orders_per_s: float
+    backlog: int
+    mysql_breaker: str
+    expiry_frozen: bool
+    refused: dict[str, int]  # by rule, since each web worker started
+    observed: dict[str, int]  # what observe-only rules would have refused
+    shed: dict[str, int]
+    hot_keys: dict[str, int]
+    processes: list[dict[str, Any]]
+
+
+class Levels:
+    def __init__(
+        self,
+        fleet: Fleet,
+        rulebook: Rulebook,
+        pool: MysqlPool,
+        shedder: Shedder,
+        watch: RedisWatch,
+        clock: Clock,
+    ) -> None:
+        self._fleet = fleet
+        self._rulebook = rulebook
+        self._pool = pool
+        self._shedder = shedder
+        self._watch = watch
+        self._clock = clock
+
+    def circuit_state(self) -> str:
+        """This process's `x-circuit-state`: closed, degraded, half-open or open."""
+        if self._rulebook.rules.circuit_is_open(ALL_SALES, self._clock.now_ms()):
+            return "open"
+        if self._pool.position != "closed":
+            return self._pool.position
+        is_strained = self._shedder.is_shedding or self._shedder.is_lean or self._watch.troubles
+        return "degraded" if is_strained else "closed"
+
+    def overview(self) -> Overview:
+        """Needs no MySQL. Without Redis, it tells what this process knows."""
+        try:
+            processes, trouble = self._fleet.reports(), []
+        except Unavailable as error:
+            processes, trouble = [self._fleet.report()], [str(error)]
+        web = [process["web"] for process in processes if "web" in process]
+        relays = [process["relay"] for process in processes if "relay" in process]
+        orders_per_s = sum(worker["orders_per_s"] for worker in web)
+        reasons = {
+            "Redis": [*trouble, *self._first(web, processes, orders_per_s)],
+            "pool": list(self._second(web)),
+            "queue": list(self._third(relays, processes)),
+        }
+        return Overview(
+            [Level(n, name, bool(why), list(dict.fromkeys(why))) for n, (name, why) in enumerate(reasons.items(), 1)],
+            round(orders_per_s, 1),
+            max((relay["backlog"] for relay in relays), default=0),
+            self._pool.position,
+            self._rulebook.rules.expiry_frozen,
+            _summed(web, "refused"),
+            _summed(web, "observed"),
+            _summed(web, "shed"),
+            dict(_summed(web, "hot_keys").most_common(_HOT_KEYS_LISTED)),
+            processes,
+        )
+
+    def _first(self, web: list[Any], processes: list[Any], orders_per_s: float) -> Iterable[str]:
+        rules = self._rulebook.rules
+        for scope in rules.circuits:
+            if rules.circuit_is_open(scope, self._clock.now_ms()):
+                yield f"the circuit is open for {'all sales' if scope == ALL_SALES else scope}"
+        yield from (f"the limit {rule} is refusing requests" for worker in web for rule in worker["refusing"])
+        if orders_per_s >= rules.tuning.queue_above_per_s:
+            yield f"orders are queued: {orders_per_s:.0f}/s is at or above {rules.tuning.queue_above_per_s}/s"
+        if rules.breakers.get("redis") == "open":
+            yield "pages come from local copies: Redis's breaker is forced open"
+        for server in (server for process in processes for server in process.get("redis", ())):
+            if server["trouble"]:
+                yield f"pages come from local copies: Redis at {server['server']}: {server['trouble']}"
+
+    def _second(self, web: list[Any]) -> Iterable[str]:
+        if self._pool.position != "closed":
+            why = "forced by an operator" if self._pool.forced == "open" else self._pool.breaker.state.reason
+            yield f"MySQL's breaker is {self._pool.position}: {why}"
+        if shedding := sum(worker["shedding"] for worker in web):
+            yield f"{shedding} of {len(web)} web workers are shedding: more is in flight than they can finish"
+        if lean := sum(worker["lean"] for worker in web):
+            yield f"{lean} of {len(web)} web workers are in lean mode: a request waited too long"
+
+    def _third(self, relays: list[Any], processes: list[Any]) -> Iterable[str]:
+        yield from (reason for relay in relays for reason in relay["reasons"])
+        yield from (why for process in processes if (why := process.get("consumer", {}).get("paused")))
+        if not relays:
+            yield "no relay is running"
+
+
+def _summed(reports: list[Any], name: str) -> Counter[str]:
+    return sum((Counter(report[name]) for report in reports), Counter())

@@ -1,0 +1,75 @@
+"""Read orders back: from Redis, and from MySQL only where Redis cannot say."""
+
+from app.domain.errors import Unavailable, unknown_order, unknown_sale
+from app.domain.orders import Entry, Order, is_order_id
+from app.domain.sales import is_name
+from app.protection.pool import MysqlPool
+from app.services.catalog import Catalog
+from app.stores.batching import Batcher
+from app.stores.mysql.records import Records
+from app.stores.redis.till import RECENT_ORDERS, Till
+
+_BUYERS_LATEST = 100
+
+
+class Lookup:
+    def __init__(self, till: Till, records: Records, catalog: Catalog, pool: MysqlPool) -> None:
+        self._till = till
+        self._records = records
+        self._catalog = catalog
+        self._pool = pool
+        self._reads = Batcher(self._read_stored, size=500, batches=8)
+
+    def order(self, sale_id: str, order_id: str, buyer_id: str | None = None) -> Order:
+        """With `buyer_id`, another buyer's order is as unknown as one that never was."""
+        if not is_name(sale_id):
+            raise unknown_sale()
+        order = self._find(sale_id, order_id) if is_order_id(order_id) else None
+        if order is None or order.sale_id != sale_id or buyer_id not in (None, order.buyer_id):
+            raise unknown_order()
+        return order
+
+    def stored(self, order_id: str) -> Order | None:
+        return self._reads.submit(None, order_id, wait_s=1)
+
+    def of_buyer(self, sale_id: str, buyer_id: str) -> list[Order]:
+        """A buyer's latest orders, oldest first, with those that MySQL does not have yet."""
+        if not is_name(sale_id):
+            raise unknown_sale()
+        try:
+            recent = self._till.recent_orders(sale_id, buyer_id)
+            if len(recent) < RECENT_ORDERS:
+                return recent
+        except Unavailable:
+            if not self._catalog.get(sale_id).retired:
+                raise
+            recent = []
+        stored = self._pool.call(lambda: self._records.orders_of_buyer(buyer_id, sale_id, _BUYERS_LATEST))
+        return list({order.id: order for order in (*stored, *recent)}.values())
+
+    def of_sale(self, sale_id: str, after_seq: int, limit: int) -> list[Order]:
+        """Stored orders, in the order of their commits."""
+        self._catalog.catch_up()
+        self._catalog.get(sale_id)
+        return self._pool.call(lambda: self._records.orders_of_sale(sale_id, after_seq, limit))
+
+    def unstored(self, sale_id: str, order_id: str) -> list[Entry]:
+        """Whatever Redis has promised about an order that MySQL may not have yet."""
+        order = self._till.order(sale_id, order_id)
+        entries = [Entry(sale_id, order)] if order and order.status == "accepted" else []
+        pending = [payment for payment in self._till.payments(sale_id, order_id) if payment.outcome == "pending"]
+        return entries + [Entry(sale_id, entries[0].order if entries else None, payment) for payment in pending]
+
+    def _find(self, sale_id: str, order_id: str) -> Order | None:
+        try:
+            return self._till.order(sale_id, order_id)
+        except Unavailable:
+            retired = self._catalog.get(sale_id).retired
+            order = self.stored(order_id)
+            if order is None and not retired:  # it may be waiting in the outbox
+                raise
+            return order
+
+    def _read_stored(self, _: None, order_ids: list[str]) -> list[Order | None]:
+        found = self._pool.call(lambda: self._records.orders(order_ids))
+        return [found.get(order_id) for order_id in order_ids]

@@ -1,0 +1,80 @@
+"""Take the shop's word that money came in or went back."""
+
+from msgspec.structs import replace
+
+from app.domain.errors import Mismatch, NotFound, Unavailable
+from app.domain.orders import Entry, Payment
+from app.protection.pool import MysqlPool
+from app.services.catalog import Catalog
+from app.services.direct import DirectWrite
+from app.services.fulfilment import Fulfilment
+from app.services.lookup import Lookup
+from app.stores.clock import Clock
+from app.stores.mysql.ledger import Scope
+from app.stores.redis.till import Till
+
+
+class Payments:
+    def __init__(
+        self,
+        till: Till,
+        direct: DirectWrite,
+        fulfilment: Fulfilment,
+        lookup: Lookup,
+        catalog: Catalog,
+        pool: MysqlPool,
+        clock: Clock,
+    ) -> None:
+        self._till = till
+        self._direct = direct
+        self._fulfilment = fulfilment
+        self._lookup = lookup
+        self._catalog = catalog
+        self._pool = pool
+        self._clock = clock
+
+    def receive(self, payment: Payment, trace: str = "") -> Payment:
+        """Return the payment once it is durable, with its outcome if MySQL has decided it. Safe to retry."""
+        kept = self._keep(payment, trace)
+        if kept.amount_minor != payment.amount_minor:
+            raise Mismatch(f"amount_minor: this payment was reported as {kept.amount_minor}", field="amount_minor")
+        return kept
+
+    def refund(self, report: Payment, trace: str = "") -> Payment:
+        """Record a refund in MySQL, after its payment if that is still on its way. Safe to retry."""
+        sale_id, order_id, doubt = report.sale_id, report.order_id, None
+        try:
+            unstored = self._lookup.unstored(sale_id, order_id)
+        except Unavailable as error:
+            unstored, doubt = [], None if self._catalog.get(sale_id).retired else error
+
+        def record() -> Payment | None:
+            if unstored:
+                self._fulfilment.store(unstored)
+            with self._fulfilment.changing(sale_id, Scope({order_id}, paid_order_ids={order_id})) as book:
+                book.refund(report, trace)
+            return book.payment(sale_id, order_id, report.payment_id)
+
+        try:
+            return self._pool.call(record) or report
+        except NotFound as unknown:
+            raise doubt or unknown from None
+
+    def _keep(self, payment: Payment, trace: str) -> Payment:
+        direct, book = self._direct.is_worthwhile(), None
+        try:
+            receipt = self._till.pay(payment, direct, trace)
+        except Unavailable:
+            # Without Redis, MySQL alone can take it: unless its order may still be in the outbox.
+            if not self._catalog.get(payment.sale_id).retired and not self._lookup.stored(payment.order_id):
+                raise
+            payment = replace(payment, received_ms=self._clock.now_ms())
+            book = self._direct.insist(Entry(payment.sale_id, None, payment, trace=trace))
+        else:
+            self._direct.count_entry()
+            payment = receipt.entry.payment or payment
+            if payment.outcome == "pending" and not receipt.durable:
+                book = self._direct.insist(receipt.entry)
+            elif payment.outcome == "pending" and direct:
+                book = self._direct.attempt(receipt.entry)
+        return (book and book.payment(payment.sale_id, payment.order_id, payment.payment_id)) or payment

@@ -1,0 +1,93 @@
+"""Look over every live sale: rebuild those that Redis has lost, and retire those that are finished."""
+
+import logging
+from time import monotonic
+
+import gevent.pool
+
+from app.domain.errors import Busy, NotFound, Unavailable
+from app.domain.sales import Account, Shelf
+from app.protection.rulebook import Rulebook
+from app.services.catalog import Catalog
+from app.services.resync import Resync
+from app.stores.clock import Clock
+from app.stores.mysql.accounts import Accounts
+from app.stores.redis.shelves import Shelves
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 4
+_EDIT_TAKES_S = 2.0  # Redis and MySQL differ during an edit; for longer than this, it was left half done
+
+
+class Upkeep:
+    def __init__(
+        self,
+        accounts: Accounts,
+        shelves: Shelves,
+        resync: Resync,
+        catalog: Catalog,
+        rulebook: Rulebook,
+        clock: Clock,
+    ) -> None:
+        self._accounts = accounts
+        self._shelves = shelves
+        self._resync = resync
+        self._catalog = catalog
+        self._rulebook = rulebook
+        self._clock = clock
+        self._differing_since: dict[tuple[str, int, int], float] = {}
+        self._greenlets = gevent.pool.Pool(_AT_ONCE)
+        self._in_hand: set[str] = set()
+
+    def run_once(self) -> None:
+        """Start whatever needs doing. A long resync goes on in the background, and holds up no other sale."""
+        accounts, differing = self._accounts.live(), {}
+        for account, shelf in zip(accounts, self._shelves.look_all([a.sale.id for a in accounts]), strict=True):
+            sale_id = account.sale.id
+            if shelf is None:
+                self._start(sale_id, "load")
+            elif isinstance(shelf, Unavailable):
+                continue
+            elif (shelf.epoch, shelf.version) != (account.epoch, account.version):
+                difference = (sale_id, shelf.version, account.version)
+                differing[difference] = self._differing_since.get(difference, monotonic())
+                if monotonic() - differing[difference] > _EDIT_TAKES_S:
+                    self._start(sale_id, "reload")
+            elif self._is_finished(account, shelf):
+                self._start(sale_id, "retire")
+        self._differing_since = differing
+
+    def join(self) -> None:
+        self._greenlets.join()
+
+    def _is_finished(self, account: Account, shelf: Shelf) -> bool:
+        # Equal transitions mean that Redis is owed nothing.
+        is_quiet = not (account.held or shelf.pending or shelf.backlog) and shelf.transitions == account.transitions
+        return is_quiet and account.sale.has_ended(
+            self._clock.now_ms() - self._rulebook.rules.tuning.retire_after_s * 1000
+        )
+
+    def _start(self, sale_id: str, job: str) -> None:
+        if sale_id not in self._in_hand:
+            self._in_hand.add(sale_id)
+            self._greenlets.spawn(self._do, sale_id, job)
+
+    def _do(self, sale_id: str, job: str) -> None:
+        try:
+            if job != "retire":
+                self._resync.run(sale_id, force=job == "reload")
+            elif self._shelves.drop(sale_id) and self._accounts.retire(sale_id, self._clock.now_ms()):
+                log.info("sale %s is settled, and has left Redis", sale_id)
+                self._catalog.announce()
+        except NotFound:  # a test sale, purged meanwhile
+            self._shelves.forget(sale_id)
+        except Unavailable as error:
+            log.log(
+                logging.DEBUG if isinstance(error, Busy) else logging.WARNING,
+                "sale %s waits: %s",
+                sale_id,
+                error,
+            )
+        finally:
+            self._in_hand.discard(sale_id)
