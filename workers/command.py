@@ -5,7 +5,7 @@ import sys
 
 import click
 
-ROLES = ("relay", "consumer", "degraded", "archiver", "keeper", "webhooks")
+from app.domain.roles import ROLES
 
 
 @click.command()

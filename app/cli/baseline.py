@@ -56,14 +56,10 @@ def check(file: Path, scenario: str, time_format: str | None, as_json: bool, **m
 
 
 def _report(scenario: str, figures: "Figures", verdict: Verdict) -> str:
-    lines = [
-        f"Samples: {figures.samples:,}   errors: {figures.errors:,}   duration: {figures.duration_s:,.1f} s"
-    ]
+    lines = [f"Samples: {figures.samples:,}   errors: {figures.errors:,}   duration: {figures.duration_s:,.1f} s"]
     if figures.transactions:
         lines.append(f"Transaction rows, left out as in JMeter's total: {figures.transactions:,}")
     if (worst := figures.worst_minute).errors:
-        lines.append(
-            f"Worst minute: {worst.start:%Y-%m-%d %H:%M} UTC, {worst.errors:,} of {worst.samples:,} failed"
-        )
+        lines.append(f"Worst minute: {worst.start:%Y-%m-%d %H:%M} UTC, {worst.errors:,} of {worst.samples:,} failed")
     outcome = f"{'PASSED' if verdict.passed else 'FAILED'}: scenario {scenario}"
     return "\n".join([*lines, "", verdict_table(verdict, "errors, worst minute"), "", outcome])

@@ -26,9 +26,7 @@ def diagnose() -> None:
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Also write the heat map and the classes to this file, as one page.",
 )
-@click.option(
-    "--top", type=click.IntRange(min=1), default=20, show_default=True, help="Classes in the table."
-)
+@click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="Classes in the table.")
 @json_option
 def slowlog(file: Path, html: Path | None, top: int, as_json: bool) -> None:
     """Group a slow log's queries by fingerprint.

@@ -88,9 +88,7 @@ def status() -> None:
 
 @local.command()
 @click.argument("purposes", nargs=-1, type=click.Choice(list(tools.NEEDS)))
-@click.option(
-    "--conda", is_flag=True, help="Take the servers from conda-forge, even if others are installed."
-)
+@click.option("--conda", is_flag=True, help="Take the servers from conda-forge, even if others are installed.")
 def install(purposes: tuple[str, ...], conda: bool) -> None:
     """Install the programs that are missing; by default, the servers."""
     from app.local import install as installer

@@ -1,26 +1,48 @@
 """The root command. Every command module is imported for `--help`, so each keeps its imports light."""
 
+from importlib.metadata import distribution
+
 import click
 from flask import Flask
 from flask.cli import FlaskGroup
 
+from app.cli.archive import archive
+from app.cli.audit import audit
 from app.cli.baseline import baseline
 from app.cli.diagnose import diagnose
 from app.cli.local import local
+from app.cli.rules import levels, rules
+from app.cli.sales import sales
+from app.cli.setup import migrate, token
 
-COMMANDS: list[click.Command] = [baseline, diagnose, local]
+COMMANDS: list[click.Command] = [
+    archive,
+    audit,
+    baseline,
+    diagnose,
+    levels,
+    local,
+    migrate,
+    rules,
+    sales,
+    token,
+]
 
 
-def _load_app() -> Flask:
-    return Flask("surgegate")
+class _Root(FlaskGroup):
+    def _load_plugin_commands(self) -> None:
+        """Only our own: another package's Flask commands are no part of this one, and slow to import."""
+        for entry_point in distribution("surgegate").entry_points.select(group="flask.commands"):
+            self.add_command(entry_point.load(), entry_point.name)
 
 
-cli = FlaskGroup(
+cli = _Root(
     name="surgegate",
     help="Surgegate: a flash-sale order service.",
     commands=COMMANDS,
-    create_app=_load_app,
+    create_app=lambda: Flask("surgegate"),
     add_default_commands=False,
     add_version_option=False,
     load_dotenv=False,
 )
+cli.params.clear()  # Flask's --app, --env-file and --debug have nothing to choose here

@@ -5,10 +5,10 @@ import tempfile
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+from app.domain.roles import ROLES
 from app.local import envfile, service
 from app.local.ports import HOST, free_port
 from app.local.program import launch
-from app.local.service import ROLES
 from app.local.stack import SERVERS, Stack
 from app.local.supervisor import Supervisor, wait_for
 

@@ -1,0 +1,52 @@
+"""One request, as an API view sees it."""
+
+from typing import TypeVar
+from urllib.parse import parse_qsl
+
+from app.api.auth import Auth, Environ
+from app.bootstrap import Backend
+from app.domain.errors import Invalid, TooLarge
+from app.domain.orders import Buyer
+from app.domain.parsing import parse_fields
+
+T = TypeVar("T")
+
+MAX_BODY_BYTES = 64 * 1024
+TRACE_KEY = "surgegate.traceparent"
+
+
+class Call:
+    __slots__ = ("auth", "backend", "buyer", "environ")
+
+    def __init__(self, environ: Environ, backend: Backend, auth: Auth) -> None:
+        self.environ = environ
+        self.backend = backend
+        self.auth = auth
+        self.buyer: Buyer | None = None  # None for the shop or an admin
+
+    @property
+    def buyer_id(self) -> str | None:
+        return self.buyer.id if self.buyer else None
+
+    @property
+    def trace(self) -> str:
+        """The traceparent that work begun here carries on, or nothing."""
+        trace: str = self.environ.get(TRACE_KEY, "")
+        return trace
+
+    def read_body(self) -> bytes:
+        if int(self.environ.get("CONTENT_LENGTH") or 0) <= MAX_BODY_BYTES:
+            try:
+                body: bytes = self.environ["wsgi.input"].read(MAX_BODY_BYTES + 1)
+            except OSError as error:
+                raise Invalid("body: was cut short or badly framed", field="body") from error
+            if len(body) <= MAX_BODY_BYTES:
+                return body
+        raise TooLarge(f"body: is larger than {MAX_BODY_BYTES} bytes", field="body")
+
+    def query(self, shape: type[T]) -> T:
+        return parse_fields(query_of(self.environ), shape)
+
+
+def query_of(environ: Environ) -> dict[str, str]:
+    return dict(parse_qsl(environ.get("QUERY_STRING", "").encode("latin-1").decode(errors="replace")))

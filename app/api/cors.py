@@ -1,0 +1,32 @@
+"""Let the shop's own pages call the buyers' API from a browser."""
+
+from collections.abc import Sequence
+
+from app.api.answer import Answer, Headers
+
+_VARY = ("Vary", "Origin")  # on every answer, or a CDN would give one origin's copy to another
+_EXPOSED = (
+    "Access-Control-Expose-Headers",
+    "Retry-After, ETag, RateLimit, RateLimit-Policy, x-circuit-state",
+)
+
+PREFLIGHT = Answer(
+    204,
+    [
+        ("Access-Control-Allow-Methods", "GET, POST"),
+        (
+            "Access-Control-Allow-Headers",
+            "Authorization, Content-Type, Idempotency-Key, If-None-Match, traceparent",
+        ),
+        ("Access-Control-Max-Age", "7200"),
+    ],
+    [],
+)
+
+
+class Cors:
+    def __init__(self, origins: Sequence[str]) -> None:
+        self._allowed = {o.lower(): [("Access-Control-Allow-Origin", o.lower()), _EXPOSED, _VARY] for o in origins}
+
+    def headers(self, origin: str) -> Headers:
+        return self._allowed.get(origin) or [_VARY]

@@ -1,0 +1,101 @@
+"""Blueprints whose views declare who may call them and what they take, and need no Flask context."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, get_type_hints
+
+from flask import Blueprint, Response, current_app, request
+
+from app.api.answer import Answer
+from app.api.call import Call
+from app.api.problems import failure, problem, throttled
+from app.domain.errors import SurgegateError, Unavailable, WriteFailed
+from app.domain.parsing import parse_json
+from app.stores.deadline import deadline
+
+log = logging.getLogger(__name__)
+
+View = Callable[..., Answer]
+Caller = Literal["anyone", "buyer", "buyer or shop", "shop", "signed", "admin"]
+
+ANSWER_KEY = "surgegate.answer"
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """A view with its contract. Its parameters named `body` and `query` are parsed into their annotated types."""
+
+    view: View
+    method: str
+    rule: str
+    caller: Caller
+    answers: dict[int, Any]  # the type of the body, by status; problems are left out
+    body: Any
+    query: Any
+
+    def answer(self, call: Call, arguments: dict[str, Any]) -> Answer:
+        try:
+            return self._run(call, arguments)
+        except SurgegateError as error:
+            if isinstance(error, Unavailable | WriteFailed):
+                log.info("%s %s: %s", self.method, self.rule, error)
+            return failure(error, candid=self.caller == "admin")
+        except Exception:
+            log.exception("%s %s failed", self.method, self.rule)
+            return problem(500, "internal_error", "The service failed. Retry with the same key.")
+
+    def _run(self, call: Call, arguments: dict[str, Any]) -> Answer:
+        caller, auth = self.caller, call.auth
+        if caller == "buyer" or (caller == "buyer or shop" and not auth.is_shop(call.environ)):
+            call.buyer = auth.buyer(call.environ)
+            if verdict := call.backend.limiter.check("buyer", arguments["sale_id"], call.buyer.id):
+                return throttled(verdict)
+        elif caller == "shop":
+            auth.require_shop(call.environ)
+        elif caller == "admin":
+            auth.require_admin(call.environ)
+            deadline.set(math.inf)  # an audit may take long; each call to a server still ends on time
+        if self.body:
+            body = call.read_body()
+            if caller == "signed":
+                auth.require_signature(call.environ, body)
+            arguments = {**arguments, "body": parse_json(body or b"{}", self.body)}
+        if self.query:
+            arguments = {**arguments, "query": call.query(self.query)}
+        return self.view(call, **arguments)
+
+
+class Api(Blueprint):
+    def __init__(self, name: str) -> None:
+        super().__init__(name, __name__)
+        self.endpoints: dict[str, Endpoint] = {}  # by Flask's name for each
+
+    def handles(self, route: str, caller: Caller, answers: dict[int, Any]) -> Callable[[View], View]:
+        """Register a view for a route such as `GET /v1/sales/<sale_id>`."""
+        method, rule = route.split()
+
+        def register(view: View) -> View:
+            hints = get_type_hints(view)
+            endpoint = Endpoint(view, method, rule, caller, answers, hints.get("body"), hints.get("query"))
+            self.endpoints[f"{self.name}.{view.__name__}"] = endpoint
+            self.add_url_rule(rule, view.__name__, _as_flask_view(endpoint), methods=[method])
+            return view
+
+        return register
+
+
+def current_call() -> Call:
+    """The call behind Flask's current request."""
+    call: Call = current_app.extensions["surgegate"](request.environ)
+    return call
+
+
+def as_response(answer: Answer) -> Response:
+    request.environ[ANSWER_KEY] = answer
+    return Response(answer.body, answer.status, answer.headers)
+
+
+def _as_flask_view(endpoint: Endpoint) -> Callable[..., Response]:
+    return lambda **arguments: as_response(endpoint.answer(current_call(), arguments))

@@ -1,0 +1,145 @@
+"""Every request's first stop: circuit, limits, hot pages and shedding, all before Flask is asked anything."""
+
+from collections.abc import Callable, Iterable
+from time import monotonic
+from typing import Any
+
+import gevent
+
+from app.api.answer import Answer
+from app.api.auth import Auth, Environ
+from app.api.call import query_of
+from app.api.cors import PREFLIGHT, Cors
+from app.api.problems import failure, refusal, throttled
+from app.api.proxies import Proxies
+from app.bootstrap import Backend
+from app.domain.errors import Unavailable
+from app.domain.rules import ALL_SALES, Rules
+from app.protection.hot_cache import HotCache
+from app.protection.limiter import Throttled
+from app.protection.shedding import Work, degraded_upstream
+from app.stores.deadline import deadline
+
+_ANSWER_WITHIN_S = 0.9
+_SALES = "/v1/sales"
+_SHOP_WORK: dict[str, Work] = {"/v1/payments": "payment", "/v1/refunds": "payment", "/v1/events": "order"}
+_OPEN = [("x-circuit-state", "open")]
+_DEGRADED = [("x-circuit-state", "degraded")]
+
+
+class Gate:
+    def __init__(self, backend: Backend, auth: Auth, dispatch: Callable[[Environ], Answer]) -> None:
+        settings = backend.settings
+        self.pages: HotCache[Answer] = HotCache(settings.web_workers, keeps=lambda answer: answer.status == 200)
+        self._backend = backend
+        self._limiter = backend.limiter
+        self._shedder = backend.shedder
+        self._auth = auth
+        self._dispatch = dispatch
+        self._proxies = Proxies(settings.trusted_proxies)
+        self._cors = Cors(settings.cors_origins) if settings.cors_origins else None
+        backend.rulebook.watch(self._adopt)
+        backend.fleet.reporters["web"] = self._report
+
+    def serve(self, environ: Environ, start_response: Callable[..., Any]) -> Iterable[bytes]:
+        now, path, state = monotonic(), environ["PATH_INFO"], self._state
+        is_degraded = "HTTP_X_CIRCUIT_STATE" in environ and self._upstream_is_degraded(environ)
+        is_for_buyers = path.startswith(_SALES)
+        try:
+            if is_for_buyers:
+                answer = self._serve_buyer(environ, path, now, is_degraded)
+            else:
+                answer = self._run(environ, _SHOP_WORK.get(path), now, is_degraded)
+        except Unavailable as error:
+            answer = failure(error)
+        if answer.code == "circuit_open":
+            state = _OPEN
+        elif is_degraded:
+            state = _DEGRADED
+        if "HTTP_IF_NONE_MATCH" in environ and answer.etag and answer.etag[2:] in environ["HTTP_IF_NONE_MATCH"]:
+            answer = answer.not_modified()
+        elif is_degraded or now < self._shedder.lean_until:
+            answer = answer.lean("gzip" in environ.get("HTTP_ACCEPT_ENCODING", ""))
+        headers = answer.headers + state
+        if self._cors and is_for_buyers:
+            headers += self._cors.headers(environ.get("HTTP_ORIGIN", ""))
+        start_response(answer.status_line, headers)
+        return answer.body
+
+    def refresh_state(self) -> None:
+        self._state = [("x-circuit-state", self._backend.levels.circuit_state())]
+
+    def _serve_buyer(self, environ: Environ, path: str, now: float, is_degraded: bool) -> Answer:
+        method = environ["REQUEST_METHOD"]
+        if method == "OPTIONS" and self._cors:
+            return PREFLIGHT
+        sale_id, _, rest = path[len(_SALES) + 1 :].partition("/")
+        is_order = rest == "orders" and method == "POST"
+        is_sold_out = self._backend.sold_out.has(sale_id, now)
+        if self._rules.circuits and self._circuit_is_open(sale_id) and not self._auth.is_shop(environ):
+            return refusal("circuit_open")
+        # The crowd at a sold-out sale spends tokens of its own, and leaves the shared ones to other sales.
+        verdict = self._limit(environ, "orders" if is_order else "entry", sale_id, sale_id if is_sold_out else "")
+        if verdict and not self._auth.is_shop(environ):
+            return throttled(verdict)
+        if method == "POST":
+            return self._run(environ, "sold_out" if is_order and is_sold_out else "order", now, is_degraded)
+        if rest or method != "GET":
+            return self._run(environ, "read", now, is_degraded)
+        key = path if sale_id else f"{path}?campaign={query_of(environ).get('campaign', '')}"
+        return self.pages.get(key, now) or self._load_page(key, environ, now, is_degraded)
+
+    def _load_page(self, key: str, environ: Environ, now: float, is_degraded: bool) -> Answer:
+        # One refresh serves a whole crowd, so a hot page is never shed.
+        work: Work | None = None if self.pages.is_hot(key) else "read"
+        deadline.set(now + _ANSWER_WITHIN_S)
+        return self.pages.load(key, lambda: self._run(environ, work, now, is_degraded))
+
+    def _limit(self, environ: Environ, name: str, sale_id: str, subject: str) -> Throttled | None:
+        if self._limits_addresses and (verdict := self._limiter.check("ip", sale_id, self._proxies.client(environ))):
+            return verdict
+        return self._limiter.check(name, sale_id, subject)
+
+    def _run(self, environ: Environ, work: Work | None, now: float, is_degraded: bool) -> Answer:
+        """Hand the request to Flask, unless its kind of work is being shed. None is never shed."""
+        deadline.set(now + _ANSWER_WITHIN_S)
+        degraded_upstream.set(is_degraded)
+        if work is None:
+            return self._dispatch(environ)
+        if not self._shedder.admit(work, now):
+            gevent.sleep(max(0, now + self._shedder.hold_s() - monotonic()))
+            return refusal("overloaded")
+        try:
+            return self._dispatch(environ)
+        finally:
+            self._shedder.finish(now)
+
+    def _circuit_is_open(self, sale_id: str) -> bool:
+        now_ms = self._backend.clock.now_ms()
+        return self._rules.circuit_is_open(ALL_SALES, now_ms) or self._rules.circuit_is_open(sale_id, now_ms)
+
+    def _upstream_is_degraded(self, environ: Environ) -> bool:
+        said = environ["HTTP_X_CIRCUIT_STATE"].lower()
+        return said in ("open", "half-open", "degraded") and self._proxies.is_trusted(environ)
+
+    def _adopt(self, rules: Rules) -> None:
+        self._rules = rules
+        self._limits_addresses = self._limiter.has("ip")
+        self.pages.adopt(rules)
+        self.refresh_state()
+
+    def _report(self) -> dict[str, object]:
+        backend, shedder = self._backend, self._shedder
+        return {
+            "orders_per_s": backend.fleet.pulse.orders_per_s,
+            "refusing": self._limiter.refusing(),
+            "refused": dict(self._limiter.refused),
+            "observed": dict(self._limiter.observed),
+            "hot_keys": self.pages.hottest(),
+            "in_flight": shedder.in_flight,
+            "cap": shedder.cap,
+            "shedding": shedder.is_shedding,
+            "shed": dict(shedder.shed),
+            "lean": shedder.is_lean,
+            "pool": {"size": backend.pool.size, "in_use": backend.pool.in_use},
+        }

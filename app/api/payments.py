@@ -1,0 +1,94 @@
+"""The shop reports payments and refunds, and reads which refunds are due."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from app.api.answer import Answer, json_answer
+from app.api.call import Call
+from app.api.endpoint import Api
+from app.domain.errors import Invalid
+from app.domain.orders import Outcome, Payment
+from app.domain.sales import Name
+from app.domain.views import PaymentView
+
+api = Api("payments")
+
+Id = Annotated[str, Meta(min_length=1, max_length=128)]
+OrderId = Annotated[str, Meta(min_length=1, max_length=64)]
+
+
+class PaymentForm(Struct):
+    """`amount_minor` is this order's share, where one payment covers several."""
+
+    sale_id: Name
+    order_id: OrderId
+    payment_id: Id
+    amount_minor: Annotated[int, Meta(ge=0, le=2**53)]
+    reference: Annotated[str, Meta(max_length=255)] | None = None
+
+
+class PaymentReceipt(Struct, gc=False):
+    sale_id: str
+    order_id: str
+    payment_id: str
+    amount_minor: int
+    outcome: Outcome
+    reason: str | None
+
+
+class RefundForm(Struct):
+    sale_id: Name
+    order_id: OrderId
+    payment_id: Id
+    refund_id: Id
+    restock: bool = False
+
+
+class DueQuery(Struct):
+    after: Annotated[str, Meta(max_length=2000)] | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+
+class PaymentList(Struct):
+    payments: list[PaymentView]
+    next: str | None
+
+
+@api.handles("POST /v1/payments", "signed", {200: PaymentReceipt, 202: PaymentReceipt})
+def report_payment(call: Call, body: PaymentForm) -> Answer:
+    """Report a payment: 200 with its outcome, or 202 if it is safe and the outcome is still pending."""
+    payment = Payment(1, body.payment_id, body.amount_minor, 0, "pending", body.reference or "")
+    payment.sale_id, payment.order_id = body.sale_id, body.order_id
+    payment = call.backend.payments.receive(payment, call.trace)
+    facts = (payment.sale_id, payment.order_id, payment.payment_id, payment.amount_minor, payment.outcome)
+    return json_answer(PaymentReceipt(*facts, payment.reason or None), 202 if payment.outcome == "pending" else 200)
+
+
+@api.handles("POST /v1/refunds", "signed", {200: PaymentView})
+def report_refund(call: Call, body: RefundForm) -> Answer:
+    """Report that a payment was refunded in full."""
+    report = Payment(1, body.payment_id, 0, 0, "pending", "", refund_id=body.refund_id, restock=body.restock)
+    report.sale_id, report.order_id = body.sale_id, body.order_id
+    return json_answer(PaymentView.of(call.backend.payments.refund(report, call.trace)))
+
+
+@api.handles("GET /v1/refunds/due", "shop", {200: PaymentList})
+def list_refunds_due(call: Call, query: DueQuery) -> Answer:
+    """List the payments that the shop has yet to refund."""
+    after = _read_cursor(query.after) if query.after else ("", "", "")
+    due = call.backend.pool.call(lambda: call.backend.records.refunds_due(after, query.limit))
+    cursor = _cursor(due[-1]) if len(due) == query.limit else None
+    return json_answer(PaymentList(list(map(PaymentView.of, due)), cursor))
+
+
+def _cursor(payment: Payment) -> str:
+    return msgspec.msgpack.encode((payment.sale_id, payment.order_id, payment.payment_id)).hex()
+
+
+def _read_cursor(cursor: str) -> tuple[str, str, str]:
+    try:
+        return msgspec.msgpack.decode(bytes.fromhex(cursor), type=tuple[str, str, str])
+    except (ValueError, msgspec.DecodeError):
+        raise Invalid("after: must be the `next` of an earlier page", field="after") from None

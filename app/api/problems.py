@@ -1,0 +1,95 @@
+"""RFC 9457 problem documents, for failures and for refusals."""
+
+import math
+import random
+from collections.abc import Iterable
+from functools import lru_cache
+from http import HTTPStatus
+
+import msgspec
+from msgspec import Struct
+
+from app.api.answer import NO_STORE, PROBLEM_JSON, Answer
+from app.domain import errors
+from app.protection.limiter import Throttled
+
+_STATUSES: dict[type[errors.SurgegateError], int] = {
+    errors.TooLarge: 413,
+    errors.Mismatch: 422,
+    errors.Invalid: 400,
+    errors.Unauthorized: 401,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+}
+_JITTER_S = 3
+_RETRY = "Retry with the same key."
+_REFUSALS = {
+    "sold_out": (409, "sold_out", "The sale has sold out."),
+    "too_few": (409, "sold_out", "Fewer units are left than were asked for."),
+    "limit_reached": (409, "limit_reached", "This would take the buyer past the sale's limit."),
+    "not_started": (409, "not_started", "The sale has not started."),
+    "ended": (409, "ended", "The sale has ended."),
+    "paused": (409, "paused", "The sale is paused."),
+    "backlog_full": (503, "backlog_full", f"Too many orders are waiting to be stored. {_RETRY}"),
+    "circuit_open": (503, "circuit_open", f"The shop has closed the door for now. {_RETRY}"),
+    "overloaded": (503, "overloaded", f"The service is at its capacity. {_RETRY}"),
+}
+
+
+class Problem(Struct, omit_defaults=True):
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str
+    field: str = ""
+
+
+def problem(status: int, code: str, detail: str, field: str = "", headers: Iterable[tuple[str, str]] = ()) -> Answer:
+    body = msgspec.json.encode(Problem("about:blank", HTTPStatus(status).phrase, status, code, detail, field))
+    return Answer(
+        status,
+        [("Content-Type", PROBLEM_JSON), ("Content-Length", str(len(body))), NO_STORE, *headers],
+        [body],
+        code,
+    )
+
+
+def failure(error: errors.SurgegateError, candid: bool = False) -> Answer:
+    """Only a `candid` answer, for an admin, says which server failed and how."""
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            challenge = [("WWW-Authenticate", "Bearer")] if status == 401 else []
+            return problem(status, error.code, str(error), error.field, challenge)
+    detail = str(error) if candid else f"This cannot be done just now. {_RETRY}"
+    return problem(503, error.code, detail, headers=[("Retry-After", str(_jittered_s(0)))])
+
+
+def refusal(reason: str) -> Answer:
+    return _refusal(reason, _jittered_s(0))
+
+
+def throttled(verdict: Throttled) -> Answer:
+    limit = verdict.limit
+    quota = (limit.window_limit, limit.window_s) if limit.window_s else (limit.burst, limit.burst / limit.rate_per_s)
+    return _throttled(verdict.rule, *quota, math.ceil(verdict.retry_after_s), _jittered_s(verdict.retry_after_s))
+
+
+@lru_cache(maxsize=64)
+def _refusal(reason: str, retry_after_s: int) -> Answer:
+    status, code, detail = _REFUSALS[reason]
+    return problem(status, code, detail, headers=[("Retry-After", str(retry_after_s))] if status == 503 else [])
+
+
+@lru_cache(maxsize=1024)
+def _throttled(rule: str, quota: int, window_s: float, reset_s: int, retry_after_s: int) -> Answer:
+    headers = [
+        ("Retry-After", str(retry_after_s)),
+        ("RateLimit-Policy", f'"{rule}";q={quota};w={math.ceil(window_s)}'),
+        ("RateLimit", f'"{rule}";r=0;t={reset_s}'),
+    ]
+    return problem(429, "rate_limited", f"The limit `{rule}` is spent. {_RETRY}", headers=headers)
+
+
+def _jittered_s(at_least_s: float) -> int:
+    return (math.ceil(at_least_s) or 1) + int(random.random() * _JITTER_S)

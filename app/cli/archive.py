@@ -1,0 +1,74 @@
+"""`surgegate archive`: messages that could not be stored."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from app.cli.context import with_backend
+from app.cli.output import harmless, json_option, print_json, shorten, table
+
+if TYPE_CHECKING:
+    from app.bootstrap import Backend
+
+
+@click.group()
+def archive() -> None:
+    """List, inspect and replay what could not be stored."""
+
+
+@archive.command("list")
+@click.option("--resolved", is_flag=True, help="Include what was stored in the end.")
+@click.option("--after", default=0, help="Start after this id.")
+@click.option("--limit", default=100, show_default=True, type=click.IntRange(1, 100_000))
+@json_option
+@with_backend
+def list_entries(backend: "Backend", resolved: bool, after: int, limit: int, as_json: bool) -> None:
+    """List the entries that wait for a replay."""
+    entries = backend.archive.page(after, limit, resolved)
+    if as_json:
+        print_json({"entries": entries})
+        return
+    rows = [
+        (
+            e.id,
+            "resolved" if e.resolved_at else "waiting",
+            e.sale_id or "",
+            e.order_id or "",
+            shorten(e.reason, 70),
+        )
+        for e in entries
+    ]
+    click.echo(table(("id", "state", "sale", "order", "reason"), rows, ">") if rows else "Nothing is archived.")
+
+
+@archive.command()
+@click.argument("entry", type=int)
+@with_backend
+def inspect(backend: "Backend", entry: int) -> None:
+    """Print one entry with its message, as JSON."""
+    print_json(backend.archive.inspect(entry))
+
+
+@archive.command()
+@click.argument("entry", type=int, required=False)
+@json_option
+@with_backend
+def replay(backend: "Backend", entry: int | None, as_json: bool) -> None:
+    """Try ENTRY again, or all. Exits 1 if any still fails."""
+    result = backend.archive.replay(entry)
+    if as_json:
+        print_json(result)
+    else:
+        click.echo("".join(f"{failed}: {harmless(why)}\n" for failed, why in result.failed.items()), nl=False)
+        click.echo(f"{len(result.stored)} stored, {len(result.failed)} failed.")
+    sys.exit(1 if result.failed else 0)
+
+
+@archive.command()
+@click.argument("entry", type=int)
+@with_backend
+def dismiss(backend: "Backend", entry: int) -> None:
+    """Take an undecodable message off the list."""
+    backend.archive.dismiss(entry)
+    click.echo(f"Dismissed {entry}.")

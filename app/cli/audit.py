@@ -1,0 +1,53 @@
+"""`surgegate audit`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from app.cli.context import with_backend
+from app.cli.output import json_option, print_json, progress, table
+from app.cli.sales import sale_or_campaign
+
+if TYPE_CHECKING:
+    from app.bootstrap import Backend
+    from app.services.audit import Report
+
+
+@click.command()
+@sale_or_campaign
+@click.option("--repair", is_flag=True, help="Mend what has drifted. Orders get 503 while a sale reloads.")
+@json_option
+@with_backend
+def audit(backend: "Backend", sale: str | None, campaign: str | None, repair: bool, as_json: bool) -> None:
+    """Check that units and money add up; exit 1 on drift.
+
+    Without SALE or --campaign it checks every sale. It is safe during a live sale.
+    """
+    sale_ids, reports = backend.sales.ids(sale, campaign), []
+    with progress(len(sale_ids), "Auditing") as advance:
+        for sale_id in sale_ids:
+            reports.append(backend.audit.repair(sale_id) if repair else backend.audit.check(sale_id))
+            advance(len(reports))
+    ok = all(report.ok for report in reports)
+    if as_json:
+        print_json({"ok": ok, "sales": reports})
+    else:
+        _show(reports)
+    sys.exit(0 if ok else 1)
+
+
+def _show(reports: list["Report"]) -> None:
+    units = [(r.sale_id, r.stock, r.available, r.pending, r.held, r.paid, "ok" if r.ok else "DRIFT") for r in reports]
+    click.echo(table(("sale", "stock", "available", "pending", "held", "paid", "verdict"), units, "<>>>>>"))
+    money: dict[str, list[int]] = {}
+    for currency, m in (item for report in reports for item in report.money.items()):
+        amounts = (m.received_minor, m.kept_minor, m.refunded_minor, m.refund_due_minor)
+        money[currency] = [sum(pair) for pair in zip(money.get(currency, [0] * 4), amounts, strict=True)]
+    if money:
+        rows = [(currency, *amounts) for currency, amounts in sorted(money.items())]
+        click.echo("\n" + table(("minor units of", "received", "kept", "refunded", "refund due"), rows, "<>>>>"))
+    for report in reports:
+        for word, faults in (("repaired", report.repaired), ("drift", report.drift)):
+            for fault in faults:
+                click.echo(f"{report.sale_id}: {word}: {fault}")

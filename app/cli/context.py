@@ -1,0 +1,80 @@
+"""What a command needs to reach the servers. Nothing heavy is imported until one asks."""
+
+import functools
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from app.cli.output import harmless
+from app.domain.errors import Invalid, SurgegateError
+
+if TYPE_CHECKING:
+    from app.bootstrap import Backend
+    from app.config import Settings
+
+
+class Failure(click.ClickException):
+    """Exit status 2: the command could not do its job. 1 is for a check that ran and did not pass."""
+
+    exit_code = 2
+
+
+def environment() -> dict[str, str]:
+    """The process's own, or the local stack's if that names no MySQL server."""
+    from app.local import envfile
+
+    if "SURGEGATE_MYSQL_URL" in os.environ:
+        return dict(os.environ)
+    return {**os.environ, **envfile.read(Path(os.environ.get("SURGEGATE_HOME", ".local")) / "env")}
+
+
+def settings() -> "Settings":
+    from app.config import BadSetting, load_settings
+
+    try:
+        return load_settings(environment())
+    except BadSetting as error:
+        raise Failure(f"{error}. Set them, or run this where `make up` keeps .local/env.") from None
+
+
+def with_backend(command: Callable[..., None]) -> Callable[..., None]:
+    """Pass a connected `Backend` as the first argument, and turn its failures into a message."""
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        backend = _backend()
+        try:
+            backend.heartbeat.listen()
+            command(backend, **options)
+        except SurgegateError as error:
+            raise Failure(harmless(_as_option(error))) from None
+        finally:
+            backend.close()
+
+    return run
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _backend() -> "Backend":
+    from gevent import monkey
+
+    with warnings.catch_warnings():
+        # Flask has imported ssl by now, but no driver has, and only the drivers use it.
+        warnings.simplefilter("ignore", monkey.MonkeyPatchWarning)
+        monkey.patch_all(subprocess=False, os=False, signal=False)
+    from app.bootstrap import Backend
+
+    return Backend(settings())
+
+
+def _as_option(error: SurgegateError) -> str:
+    """Name a bad field as the option that it came from."""
+    is_option = isinstance(error, Invalid) and error.field in click.get_current_context().params
+    return str(error).replace(error.field, f"--{error.field.replace('_', '-')}", 1) if is_option else str(error)

@@ -1,0 +1,150 @@
+"""`surgegate levels` and `surgegate rules`: see the three levels, and change them for the whole fleet."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from app.cli.context import given, with_backend
+from app.cli.output import harmless, json_option, print_json, table
+
+if TYPE_CHECKING:
+    from app.bootstrap import Backend
+    from app.domain.rules import BreakerMode, Change, Rules
+
+_limit_name = click.argument("name", type=click.Choice(["entry", "orders", "buyer", "ip"]))
+_for_one_sale = click.option("--sale", help="For this sale only.")
+
+
+@click.command()
+@json_option
+@with_backend
+def levels(backend: "Backend", as_json: bool) -> None:
+    """Show the state of each level, and why it tripped."""
+    overview = backend.levels.overview()
+    if as_json:
+        print_json(overview)
+        return
+    for level in overview.levels:
+        click.echo(f"Level {level.level} ({level.name}): {'TRIPPED' if level.tripped else 'calm'}")
+        click.echo("".join(f"  {harmless(reason)}\n" for reason in level.reasons), nl=False)
+    click.echo(
+        f"\n{overview.orders_per_s:.0f} orders/s, backlog {overview.backlog}, {len(overview.processes)} processes"
+    )
+    if overview.expiry_frozen:
+        click.echo("Expiry is frozen.")
+    counts = {"refused by": overview.refused, "would be refused by": overview.observed, "shed": overview.shed}
+    for heading, counted in (counts | {"hot key": overview.hot_keys}).items():
+        if counted:
+            click.echo("\n" + table((heading, "requests"), counted.items(), "<>"))
+
+
+@click.group()
+def rules() -> None:
+    """Change limits, the circuit, breakers and thresholds, live."""
+
+
+@rules.command()
+@json_option
+@with_backend
+def show(backend: "Backend", as_json: bool) -> None:
+    """Print the rules in force."""
+    import msgspec
+
+    document = msgspec.to_builtins(backend.rulebook.rules)
+    if as_json:
+        print_json(document)
+        return
+    sections = ("limits", "circuits", "breakers", "tuning")
+    rows = [(f"{section}/{key}", json.dumps(value)) for section in sections for key, value in document[section].items()]
+    click.echo(table(("rule", "value"), [*rows, ("expiry_frozen", json.dumps(document["expiry_frozen"]))]))
+
+
+@rules.command()
+@click.option("--limit", default=50, show_default=True, type=click.IntRange(1, 100_000))
+@json_option
+@with_backend
+def changes(backend: "Backend", limit: int, as_json: bool) -> None:
+    """List changes, newest first, with their old values."""
+    found = backend.rulebook.changes(limit)
+    if as_json:
+        print_json({"changes": found})
+    else:
+        _show_changes(found)
+
+
+@rules.command()
+@_limit_name
+@click.option("--rate-per-s", required=True, type=float)
+@click.option("--burst", required=True, type=int)
+@click.option("--window-s", type=float, help="The length of a sliding window.")
+@click.option("--window-limit", type=int, help="The most requests in any such window.")
+@click.option("--ramp-s", type=float, help="Climb to the limit from a tenth over this time.")
+@click.option("--observe", is_flag=True, help="Refuse nothing, and count what would be refused.")
+@_for_one_sale
+@with_backend
+def limit(backend: "Backend", name: str, **fields: Any) -> None:
+    """Set a limit."""
+    from app.domain.parsing import parse_fields
+    from app.domain.rule_forms import LimitForm
+
+    _show_last(backend.controls.set_limit(name, parse_fields(given(fields), LimitForm)))
+
+
+@rules.command()
+@_limit_name
+@_for_one_sale
+@with_backend
+def reset_limit(backend: "Backend", name: str, sale: str | None) -> None:
+    """Put a limit back to its default."""
+    _show_last(backend.controls.remove_limit(name, sale))
+
+
+@rules.command()
+@click.argument("state", type=click.Choice(["open", "auto"]))
+@click.option("--for-s", type=float, help="Close it again after this time.")
+@_for_one_sale
+@with_backend
+def circuit(backend: "Backend", **fields: Any) -> None:
+    """Turn buyers away (open), or let them in (auto)."""
+    from app.domain.parsing import parse_fields
+    from app.domain.rule_forms import CircuitForm
+
+    _show_last(backend.controls.set_circuit(parse_fields(given(fields), CircuitForm)))
+
+
+@rules.command()
+@click.argument("store", type=click.Choice(["mysql", "redis"]))
+@click.argument("mode", type=click.Choice(["open", "closed", "auto"]))
+@with_backend
+def breaker(backend: "Backend", store: str, mode: "BreakerMode") -> None:
+    """Force a breaker, or leave it to itself."""
+    _show_last(backend.controls.force_breaker(store, mode))
+
+
+@rules.command()
+@click.argument("action", type=click.Choice(["freeze", "resume"]))
+@with_backend
+def expiry(backend: "Backend", action: str) -> None:
+    """Freeze the expiry of all holds, or let it run again."""
+    _show_last(backend.controls.freeze_expiry(action == "freeze"))
+
+
+@rules.command()
+@click.argument("assignments", nargs=-1, required=True, metavar="NAME=VALUE...")
+@with_backend
+def tune(backend: "Backend", assignments: tuple[str, ...]) -> None:
+    """Set thresholds. NAME=default restores one."""
+    values = {name: None if value == "default" else value for name, _, value in (a.partition("=") for a in assignments)}
+    _show_last(backend.controls.tune(values), len(values))
+
+
+def _show_last(changed: "Rules", count: int = 1) -> None:
+    _show_changes(changed.changes[-count:])
+
+
+def _show_changes(found: list["Change"]) -> None:
+    from app.domain.times import to_moment
+
+    rows = [(f"{to_moment(c.at_ms):%Y-%m-%dT%H:%M:%SZ}", c.rule, json.dumps(c.old), json.dumps(c.new)) for c in found]
+    click.echo(table(("time", "rule", "old", "new"), rows))

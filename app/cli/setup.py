@@ -1,0 +1,34 @@
+"""`surgegate migrate` and `surgegate token`."""
+
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from app.cli.context import settings, with_backend
+
+if TYPE_CHECKING:
+    from app.bootstrap import Backend
+
+
+@click.command()
+@with_backend
+def migrate(backend: "Backend") -> None:
+    """Bring the MySQL schema up to date."""
+    from app.stores.mysql import schema
+
+    applied = schema.migrate(backend.database)
+    click.echo(f"Applied {', '.join(applied)}." if applied else "The schema is up to date.")
+
+
+@click.command()
+@click.argument("buyer")
+@click.option("--vip", is_flag=True, help="Give the buyer's orders priority in the queue.")
+@click.option("--ttl-s", default=3600, show_default=True, type=click.IntRange(1), help="How long it lasts.")
+def token(buyer: str, vip: bool, ttl_s: int) -> None:
+    """Print a token for a buyer, as the shop would sign it."""
+    from app.domain.tokens import sign_token
+
+    if not 0 < len(buyer) <= 255:
+        raise click.BadParameter("must have 1 to 255 characters", param_hint="BUYER")
+    click.echo(sign_token(settings().buyer_secret[0], buyer, int(time.time()) + ttl_s, vip))

@@ -1,0 +1,97 @@
+"""The one consume loop: take a batch, store it, pass on what failed, acknowledge."""
+
+import contextlib
+import logging
+
+from app.bootstrap import Backend
+from app.domain.errors import BadData, Invalid, NotFound, SurgegateError, Unavailable
+from app.domain.orders import Entry
+from app.stores.rabbitmq.inbox import Delivery, Inbox
+from app.stores.rabbitmq.messages import Message, decode, encode
+from app.stores.rabbitmq.publisher import Letter, Publisher
+
+log = logging.getLogger(__name__)
+
+_IDLE_WAIT_S = 0.5
+
+
+class ConsumeLoop:
+    def __init__(self, backend: Backend, inbox: Inbox, publisher: Publisher, batch: int, audits: bool = True) -> None:
+        self.stored = self.retried = self.archived = 0
+        self.paused = ""  # why, while a server is out
+        self._backend = backend
+        self._inbox = inbox
+        self._publisher = publisher
+        self._batch = batch
+        self._audits = audits
+
+    def report(self) -> dict[str, object]:
+        return {
+            "stored": self.stored,
+            "retried": self.retried,
+            "archived": self.archived,
+            "paused": self.paused,
+        }
+
+    def run_once(self) -> bool:
+        """An outage is no failure of the messages: they are kept as they are, and the loop pauses."""
+        deliveries: list[Delivery] = []
+        try:
+            if self._inbox.wait(_IDLE_WAIT_S):
+                self._handle(deliveries)
+                self._inbox.acknowledge(deliveries)
+        except BaseException as error:
+            self._inbox.put_back(deliveries)
+            self.paused = f"a consumer is paused: {error}"
+            raise
+        self.paused = ""
+        return True
+
+    def _handle(self, deliveries: list[Delivery]) -> None:
+        entries: list[Entry] = []
+        attempts: dict[int, int] = {}  # by the entry's identity; most have none
+        letters = []
+        while len(entries) < self._batch and (delivery := self._inbox.take()):
+            deliveries.append(delivery)
+            try:
+                message = decode(delivery.body)
+            except Invalid as error:
+                letters.append(Letter("archive", delivery.body, delivery.priority, reason=str(error)))
+                continue
+            entries += message.entries
+            if delivery.attempts:
+                attempts |= dict.fromkeys(map(id, message.entries), delivery.attempts)
+            if self._audits:
+                self._audit(message.audits)
+        failures = self._backend.fulfilment.store_apart(entries) if entries else []
+        self.stored += len(entries) - len(failures)
+        # MySQL will never take these as they are, so a retry through the queue is no use.
+        self._backend.compensation.compensate([entry for entry, error in failures if isinstance(error, BadData)])
+        letters += self._retries(
+            [(e, attempts.get(id(e), 0) + 1, why) for e, why in failures if not isinstance(why, BadData)]
+        )
+        if letters:
+            self._publisher.publish(letters)
+            self.archived += sum(letter.lane == "archive" for letter in letters)
+            self.retried += sum(letter.lane == "delay" for letter in letters)
+
+    def _retries(self, failures: list[tuple[Entry, int, SurgegateError]]) -> list[Letter]:
+        tuning = self._backend.rulebook.rules.tuning
+        groups: dict[tuple[int, int, str], list[Entry]] = {}
+        for entry, attempts, error in failures:
+            groups.setdefault((entry.priority, attempts, str(error)), []).append(entry)
+        letters = []
+        for (priority, attempts, reason), entries in groups.items():
+            log.warning("attempt %d to store %d entries failed: %s", attempts, len(entries), reason)
+            body = encode(Message(entries=entries))
+            if attempts > tuning.retries:
+                letters.append(Letter("archive", body, priority, None, attempts, reason))
+            else:
+                letters.append(Letter("delay", body, priority, tuning.retry_delay_ms, attempts, reason))
+        return letters
+
+    def _audit(self, sale_ids: list[str]) -> None:
+        for sale_id in sale_ids:
+            with contextlib.suppress(Unavailable, NotFound):  # its turn comes again
+                if drift := self._backend.audit.repair(sale_id).drift:
+                    log.error("sale %s does not add up: %s", sale_id, "; ".join(drift))
