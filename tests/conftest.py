@@ -7,7 +7,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from app.local import tools
-from tests.support.stack import private_servers
+from tests.support.client import Client
+from tests.support.stack import deployment, private_servers
 
 # The same examples on every run, and no verdict that depends on the machine's speed.
 settings.register_profile(
@@ -27,3 +28,10 @@ def servers():
     """Redis, MySQL and RabbitMQ, shared by the whole run: use `isolated_env()`, and leave them running."""
     with private_servers() as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def shop(servers):
+    """A client of one full deployment, shared by the whole run: make your own sale, and leave the rules alone."""
+    with deployment(servers) as fleet:
+        yield Client(fleet)
