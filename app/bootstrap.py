@@ -121,10 +121,8 @@ class Backend:
         self.fulfilment = Fulfilment(self.database, ledger, Owed(self.database), self.shelves)
         self.direct = DirectWrite(self.fulfilment, self.pool, self.shedder, self.fleet, self.rulebook)
         self.lookup = Lookup(self.till, self.records, self.catalog, self.pool)
-        self.checkout = Checkout(self.till, self.direct, self.lookup, self.catalog, self.sold_out)
-        self.payments = Payments(
-            self.till, self.direct, self.fulfilment, self.lookup, self.catalog, self.pool, self.clock
-        )
+        self.checkout = Checkout(self.till, self.direct, self.lookup, self.sold_out)
+        self.payments = Payments(self.till, self.direct, self.fulfilment, self.lookup, self.pool, self.clock)
         self.holds = Holds(self.fulfilment, self.lookup, self.pool)
         self.heartbeat = Heartbeat(
             self.control, self.fleet, self.rulebook, self.pool, self.catalog, self.direct, self.till

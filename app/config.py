@@ -36,8 +36,13 @@ def _server(plain: str, secure: str, default_port: int) -> Callable[[str], Serve
     schemes = [plain, secure] + ([f"{plain}+cluster", f"{secure}+cluster"] if plain == "redis" else [])
 
     def parse(text: str) -> Server:
-        login, _, hosts = (url := urlsplit(text)).netloc.rpartition("@")
-        nodes = [urlsplit(f"//{host}") for host in hosts.split(",")]
+        try:
+            login, _, hosts = (url := urlsplit(text)).netloc.rpartition("@")
+            nodes = [urlsplit(f"//{host}") for host in hosts.split(",")]
+        except ValueError:  # its message may quote the password
+            raise ValueError("has a bad host, or a password that is not percent-encoded") from None
+        if "@" in url.path + url.fragment:
+            raise ValueError("has a password that is not percent-encoded")
         cluster = url.scheme.endswith("+cluster")
         if url.scheme not in schemes or not all(node.hostname for node in nodes):
             raise ValueError(f"must be a URL with a host, starting {':// or '.join(schemes)}://")

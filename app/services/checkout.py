@@ -5,7 +5,6 @@ from msgspec import Struct
 from app.domain.errors import Busy, Mismatch, unknown_sale
 from app.domain.orders import ORDINARY_PRIORITY, VIP_PRIORITY, Buyer, Order, order_id_for
 from app.domain.sales import is_name
-from app.services.catalog import Catalog
 from app.services.direct import DirectWrite
 from app.services.lookup import Lookup
 from app.services.sold_out import SoldOut
@@ -18,11 +17,10 @@ class Placed(Struct, gc=False):
 
 
 class Checkout:
-    def __init__(self, till: Till, direct: DirectWrite, lookup: Lookup, catalog: Catalog, sold_out: SoldOut) -> None:
+    def __init__(self, till: Till, direct: DirectWrite, lookup: Lookup, sold_out: SoldOut) -> None:
         self._till = till
         self._direct = direct
         self._lookup = lookup
-        self._catalog = catalog
         self._sold_out = sold_out
 
     def place(self, sale_id: str, buyer: Buyer, key: str, quantity: int, trace: str = "") -> Placed | Refusal:
@@ -35,7 +33,7 @@ class Checkout:
         try:
             receipt = self._till.reserve(sale_id, order_id, buyer.id, quantity, priority, direct, trace)
         except Busy:
-            if not self._catalog.get(sale_id).retired:
+            if not self._lookup.is_retired(sale_id):
                 raise
             order = self._lookup.stored(order_id)
             return _placed(order, quantity, is_replay=True) if order else "ended"

@@ -1,6 +1,6 @@
 """Read orders back: from Redis, and from MySQL only where Redis cannot say."""
 
-from app.domain.errors import Unavailable, unknown_order, unknown_sale
+from app.domain.errors import NotFound, Unavailable, unknown_order, unknown_sale
 from app.domain.orders import Entry, Order, is_order_id
 from app.domain.sales import is_name
 from app.protection.pool import MysqlPool
@@ -32,6 +32,14 @@ class Lookup:
     def stored(self, order_id: str) -> Order | None:
         return self._reads.submit(None, order_id, wait_s=1)
 
+    def is_retired(self, sale_id: str) -> bool:
+        """Whether MySQL alone speaks for a sale. One that was put a moment ago is not taken for unknown."""
+        try:
+            return self._catalog.get(sale_id).retired
+        except NotFound:
+            self._catalog.catch_up()
+            return self._catalog.get(sale_id).retired
+
     def of_buyer(self, sale_id: str, buyer_id: str) -> list[Order]:
         """A buyer's latest orders, oldest first, with those that MySQL does not have yet."""
         if not is_name(sale_id):
@@ -41,7 +49,7 @@ class Lookup:
             if len(recent) < RECENT_ORDERS:
                 return recent
         except Unavailable:
-            if not self._catalog.get(sale_id).retired:
+            if not self.is_retired(sale_id):
                 raise
             recent = []
         stored = self._pool.call(lambda: self._records.orders_of_buyer(buyer_id, sale_id, _BUYERS_LATEST))
@@ -64,7 +72,7 @@ class Lookup:
         try:
             return self._till.order(sale_id, order_id)
         except Unavailable:
-            retired = self._catalog.get(sale_id).retired
+            retired = self.is_retired(sale_id)
             order = self.stored(order_id)
             if order is None and not retired:  # it may be waiting in the outbox
                 raise

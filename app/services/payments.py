@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from app.domain.errors import Mismatch, NotFound, Unavailable
 from app.domain.orders import Entry, Payment
 from app.protection.pool import MysqlPool
-from app.services.catalog import Catalog
 from app.services.direct import DirectWrite
 from app.services.fulfilment import Fulfilment
 from app.services.lookup import Lookup
@@ -21,7 +20,6 @@ class Payments:
         direct: DirectWrite,
         fulfilment: Fulfilment,
         lookup: Lookup,
-        catalog: Catalog,
         pool: MysqlPool,
         clock: Clock,
     ) -> None:
@@ -29,7 +27,6 @@ class Payments:
         self._direct = direct
         self._fulfilment = fulfilment
         self._lookup = lookup
-        self._catalog = catalog
         self._pool = pool
         self._clock = clock
 
@@ -46,7 +43,7 @@ class Payments:
         try:
             unstored = self._lookup.unstored(sale_id, order_id)
         except Unavailable as error:
-            unstored, doubt = [], None if self._catalog.get(sale_id).retired else error
+            unstored, doubt = [], None if self._lookup.is_retired(sale_id) else error
 
         def record() -> Payment | None:
             if unstored:
@@ -66,7 +63,7 @@ class Payments:
             receipt = self._till.pay(payment, direct, trace)
         except Unavailable:
             # Without Redis, MySQL alone can take it: unless its order may still be in the outbox.
-            if not self._catalog.get(payment.sale_id).retired and not self._lookup.stored(payment.order_id):
+            if not self._lookup.stored(payment.order_id) and not self._lookup.is_retired(payment.sale_id):
                 raise
             payment = replace(payment, received_ms=self._clock.now_ms())
             book = self._direct.insist(Entry(payment.sale_id, None, payment, trace=trace))
