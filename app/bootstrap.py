@@ -22,6 +22,7 @@ from app.services.controls import Controls
 from app.services.direct import DirectWrite
 from app.services.expiry import Expiry
 from app.services.fulfilment import Fulfilment
+from app.services.hand_off import HandOff
 from app.services.heartbeat import Heartbeat
 from app.services.holds import Holds
 from app.services.levels import Levels
@@ -36,7 +37,9 @@ from app.stores.clock import Clock
 from app.stores.mysql.accounts import Accounts
 from app.stores.mysql.archive import ArchiveTable
 from app.stores.mysql.database import Database
+from app.stores.mysql.deliveries import Deliveries
 from app.stores.mysql.documents import Documents
+from app.stores.mysql.feed import Feed
 from app.stores.mysql.ledger import Ledger
 from app.stores.mysql.owed import Owed
 from app.stores.mysql.records import Records
@@ -99,6 +102,8 @@ class Backend:
         self.records = Records(self.database)
         self.documents = Documents(self.database)
         self.archive_table = ArchiveTable(self.database)
+        self.feed = Feed(self.database)
+        self.deliveries = Deliveries(self.database, self.clock)
 
     def _build_protection(self, role: str) -> None:
         self.fleet = Fleet(self.control, role)
@@ -136,6 +141,7 @@ class Backend:
         self.expiry = Expiry(self.fulfilment, self.records, self.shelves, self.rulebook, self.clock)
         self.bulk_cancel = BulkCancel(self.fulfilment, self.compensation, self.records, self.accounts)
         self.upkeep = Upkeep(self.accounts, self.shelves, self.resync, self.catalog, self.rulebook, self.clock)
-        self.audit = Audit(self.database, self.accounts, self.shelves, self.fulfilment, self.resync)
+        self.audit = Audit(self.database, self.accounts, self.shelves, self.till, self.fulfilment, self.resync)
+        self.hand_off = HandOff(self.feed, self.deliveries, self.clock)
         self.controls = Controls(self.rulebook, self.catalog, self.clock)
         self.levels = Levels(self.fleet, self.rulebook, self.pool, self.shedder, self.redis_watch, self.clock)

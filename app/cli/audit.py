@@ -1,6 +1,8 @@
 """`surgegate audit`."""
 
 import sys
+import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
@@ -8,10 +10,13 @@ import click
 from app.cli.context import with_backend
 from app.cli.output import json_option, print_json, progress, table
 from app.cli.sales import sale_or_campaign
+from app.domain.errors import Busy
 
 if TYPE_CHECKING:
     from app.bootstrap import Backend
     from app.services.audit import Report
+
+_REBUILD_WAIT_S = 10.0
 
 
 @click.command()
@@ -27,7 +32,7 @@ def audit(backend: "Backend", sale: str | None, campaign: str | None, repair: bo
     sale_ids, reports = backend.sales.ids(sale, campaign), []
     with progress(len(sale_ids), "Auditing") as advance:
         for sale_id in sale_ids:
-            reports.append(backend.audit.repair(sale_id) if repair else backend.audit.check(sale_id))
+            reports.append(_once_rebuilt(backend.audit.repair if repair else backend.audit.check, sale_id))
             advance(len(reports))
     ok = all(report.ok for report in reports)
     if as_json:
@@ -35,6 +40,18 @@ def audit(backend: "Backend", sale: str | None, campaign: str | None, repair: bo
     else:
         _show(reports)
     sys.exit(0 if ok else 1)
+
+
+def _once_rebuilt(examine: Callable[[str], "Report"], sale_id: str) -> "Report":
+    """Wait for a sale that another process is rebuilding or retiring."""
+    until = time.monotonic() + _REBUILD_WAIT_S
+    while True:
+        try:
+            return examine(sale_id)
+        except Busy as error:
+            if time.monotonic() > until:
+                raise Busy(f"{sale_id}: {error} If no keeper is running, use --repair.") from None
+        time.sleep(0.1)
 
 
 def _show(reports: list["Report"]) -> None:

@@ -11,8 +11,9 @@ from app.services.fulfilment import Fulfilment
 from app.services.resync import Resync
 from app.stores.mysql.accounts import Accounts
 from app.stores.mysql.database import Database
-from app.stores.mysql.totals import Money, Totals, add_up
+from app.stores.mysql.totals import Money, Totals, add_up, mend_misfits
 from app.stores.redis.shelves import Shelves
+from app.stores.redis.till import Probe, Till
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +39,18 @@ class Report(Struct):
 
 class Audit:
     def __init__(
-        self, database: Database, accounts: Accounts, shelves: Shelves, fulfilment: Fulfilment, resync: Resync
+        self,
+        database: Database,
+        accounts: Accounts,
+        shelves: Shelves,
+        till: Till,
+        fulfilment: Fulfilment,
+        resync: Resync,
     ) -> None:
         self._database = database
         self._accounts = accounts
         self._shelves = shelves
+        self._till = till
         self._fulfilment = fulfilment
         self._resync = resync
 
@@ -50,7 +58,7 @@ class Audit:
         """`Busy` while the sale is being rebuilt."""
         account, shelf = self._same_moment(sale_id)
         totals = add_up(self._database, sale_id)
-        drift = _mysql_drift(totals) + (_redis_drift(account, shelf) if shelf else [])
+        drift = _mysql_drift(totals) + (_redis_drift(account, shelf, self._till.probe(sale_id)) if shelf else [])
         stock, taken = account.sale.stock, shelf.taken if shelf else account.taken
         pending = shelf.pending if shelf else 0
         if shelf and shelf.transitions < account.transitions:  # MySQL has some that Redis still calls pending
@@ -60,18 +68,23 @@ class Audit:
         )
 
     def repair(self, sale_id: str) -> Report:
-        """Check, and on drift make the counters and Redis agree with the orders. Money is only reported."""
+        """Check, and on drift make the counters and Redis agree with the orders.
+
+        Money that does not balance, and more orders than stock, are only reported: a person must decide those.
+        """
         if not self._accounts.get(sale_id).retired:
             self._resync.run(sale_id)
         found = self.check(sale_id)
-        mendable = [fault for fault in found.drift if not fault.startswith("money")]
-        if not mendable:
+        mendable = [fault for fault in found.drift if _kind(fault) != "money"]
+        if not mendable or "oversold" in map(_kind, mendable):
             return found
         log.warning("sale %s has drifted, and is being repaired: %s", sale_id, "; ".join(mendable))
+        if "rows" in map(_kind, mendable):
+            mend_misfits(self._database, sale_id)
         self._accounts.recount(sale_id)
         self._resync.run(sale_id, force=True)
         report = self.check(sale_id)
-        report.repaired = [fault for fault in mendable if fault not in report.drift]
+        report.repaired = [fault for fault in mendable if _kind(fault) not in map(_kind, report.drift)]
         return report
 
     def _same_moment(self, sale_id: str) -> tuple[Account, Shelf | None]:
@@ -79,37 +92,50 @@ class Audit:
         account = self._accounts.get(sale_id)
         if account.retired:
             return account, None
-        shelf = self._shelves.look(sale_id)
+        # Redis first: all that it has seen is then in MySQL's answer, so equal counts mean the same transitions.
+        shelf, account = self._shelves.look(sale_id), self._accounts.get(sale_id)
         for attempt in range(_ATTEMPTS):
             if _agree(account, shelf):
                 break
             gevent.sleep(attempt * _PAUSE_S)
             self._fulfilment.pay_debts()
-            # Holding MySQL still for an instant lets the commits in flight reach Redis.
             with self._accounts.paused(sale_id) as account:
-                until = monotonic() + _LONGEST_LOCK_S
-                while not _agree(account, shelf := self._shelves.look(sale_id)) and monotonic() < until:
-                    gevent.sleep(0.005)
+                shelf = self._caught_up(account)
         return account, shelf
+
+    def _caught_up(self, account: Account) -> Shelf:
+        """While MySQL is held still, let the commits in flight reach Redis, and then bring what it is owed."""
+        until = monotonic() + _LONGEST_LOCK_S
+        while monotonic() < until:
+            if _agree(account, shelf := self._shelves.look(account.sale.id)):
+                return shelf
+            gevent.sleep(0.005)
+        self._fulfilment.pay_debts()
+        return self._shelves.look(account.sale.id)
 
 
 def _agree(account: Account, shelf: Shelf) -> bool:
     return (shelf.transitions, shelf.version) == (account.transitions, account.version)
 
 
+def _kind(fault: str) -> str:
+    return fault.partition(":")[0]
+
+
 def _mysql_drift(totals: Totals) -> list[str]:
-    return [
-        f"{name}: the sale's row says {kept}, and its orders add up to {counted}"
-        for name, (kept, counted) in totals.counters.items()
-        if kept != counted
-    ] + [
-        f"money: what was received in {code} is not all accounted for"
-        for code, m in totals.money.items()
-        if not m.balances
-    ]
+    taken = totals.counters["held"][1] + totals.counters["paid"][1]
+    checks = {
+        f"oversold: the orders hold {taken} units of a stock of {totals.stock}": taken > totals.stock,
+        f"rows: {totals.misfits} orders have units or a deadline that do not fit their status": totals.misfits > 0,
+    }
+    for name, (kept, counted) in totals.counters.items():
+        checks[f"{name}: the sale's row says {kept}, and its orders add up to {counted}"] = kept != counted
+    for currency, money in totals.money.items():
+        checks[f"money: what was received in {currency} is not all accounted for"] = not money.balances
+    return [fault for fault, is_found in checks.items() if is_found]
 
 
-def _redis_drift(account: Account, shelf: Shelf) -> list[str]:
+def _redis_drift(account: Account, shelf: Shelf, probe: Probe) -> list[str]:
     behind = account.transitions - shelf.transitions
     checks = {
         f"transitions: Redis has seen {shelf.transitions}, and MySQL has made {account.transitions}": (
@@ -121,6 +147,10 @@ def _redis_drift(account: Account, shelf: Shelf) -> list[str]:
         f"pending: Redis counts {shelf.pending} units that are not in the outbox": (
             shelf.pending < 0 or (shelf.pending > 0 and not shelf.backlog)
         ),
+        f"records: Redis has {probe.orders} orders, and MySQL {account.orders}": (
+            not behind and probe.orders < account.orders
+        ),
+        f"buyers: Redis miscounts the units of {probe.miscounted_buyers} or more": probe.miscounted_buyers > 0,
         "terms: Redis and MySQL differ": shelf.sale != account.sale,
     }
     return [fault for fault, is_found in checks.items() if is_found]

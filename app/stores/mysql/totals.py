@@ -8,9 +8,15 @@ from app.stores.mysql.accounts import COUNTS
 from app.stores.mysql.database import Database
 
 _TIMEOUT_S = 120
+_COUNTERS = ("held", "paid", "orders", "transitions")
+# What an order's `units` and `due_ms` must be, by its status. They differ after an UPDATE by hand.
+_ITS_UNITS = "IF(status IN ('confirmed', 'paid') OR status = 'refunded' AND units > 0, quantity, 0)"
+_ITS_DUE = "IF(status = 'confirmed', expires_ms + grace_s * 1000, NULL)"
+_IS_MISFIT = f"NOT (units = {_ITS_UNITS} AND due_ms <=> {_ITS_DUE})"
 _UNITS = f"""
-    SELECT held, paid, transitions, counted_held, counted_paid, counted_transitions
-    FROM sales, (SELECT {COUNTS} FROM orders WHERE sale_id = %s) AS counted WHERE id = %s
+    SELECT stock, misfits, {", ".join(f"{name}, counted_{name}" for name in _COUNTERS)}
+    FROM sales, (SELECT {COUNTS}, COALESCE(SUM({_IS_MISFIT}), 0) AS misfits FROM orders WHERE sale_id = %s) AS counted
+    WHERE id = %s
 """
 _MONEY = """
     SELECT currency, 'received', SUM(amount_minor) FROM payments WHERE sale_id = %s GROUP BY currency
@@ -36,6 +42,8 @@ class Money(Struct):
 
 
 class Totals(Struct):
+    stock: int
+    misfits: int  # orders whose units or deadline do not fit their status
     counters: dict[str, tuple[int, int]]  # by name: as the sale's row has it, and as its orders add up
     money: dict[str, Money]  # by currency
 
@@ -47,5 +55,13 @@ def add_up(database: Database, sale_id: str) -> Totals:
     money: dict[str, Money] = defaultdict(Money)
     for currency, name, amount in sums:
         setattr(money[currency], f"{name}_minor", int(amount))
-    names = ("held", "paid", "transitions")
-    return Totals({name: (units[at], int(units[at + 3])) for at, name in enumerate(names)}, dict(money))
+    stock, misfits, *counts = map(int, units)
+    pairs = zip(counts[::2], counts[1::2], strict=True)
+    return Totals(stock, misfits, dict(zip(_COUNTERS, pairs, strict=True)), dict(money))
+
+
+def mend_misfits(database: Database, sale_id: str) -> None:
+    """Make each order's units and deadline follow from its status."""
+    update = f"UPDATE orders SET units = {_ITS_UNITS}, due_ms = {_ITS_DUE} WHERE sale_id = %s AND {_IS_MISFIT}"
+    with database.session(_TIMEOUT_S) as session:
+        session.change(update, sale_id)

@@ -16,6 +16,7 @@ from app.stores.redis.records import if_open, pack, read_order, read_payment, re
 
 _BATCH = 500
 _ID_LENGTH = 32
+_SAMPLE = 200
 RECENT_ORDERS = 16  # how many ids the scripts keep for each buyer
 
 Refusal = Literal["ended", "paused", "not_started", "sold_out", "too_few", "limit_reached", "backlog_full"]
@@ -27,6 +28,11 @@ class Receipt(Struct, gc=False):
 
     entry: Entry
     durable: bool
+
+
+class Probe(Struct):
+    orders: int
+    miscounted_buyers: int  # among those of a random sample of the orders
 
 
 class Till:
@@ -85,6 +91,11 @@ class Till:
         return [
             read_order(record, sale_id, order_id) for order_id, record in zip(order_ids, records, strict=True) if record
         ]
+
+    def probe(self, sale_id: str) -> Probe:
+        """Check the records that replays and buyers' limits rest on, at a cost that does not grow with the sale."""
+        keys = self._keys.of(sale_id)
+        return Probe(*if_open(self._redis.value(Command((keys.sale, keys.orders, keys.buyers), (_SAMPLE,), "probe"))))
 
     def _find(self, sale_id: str, table: str, field: str) -> bytes | None:
         return self._finds.submit((sale_id, table), field, self._redis.timeout_s)
