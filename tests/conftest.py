@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from app.local import tools
 from tests.support.client import Client
+from tests.support.desk import open_desk
 from tests.support.stack import deployment, private_servers
 
 # The same examples on every run, and no verdict that depends on the machine's speed.
@@ -35,3 +36,10 @@ def shop(servers):
     """A client of one full deployment, shared by the whole run: make your own sale, and leave the rules alone."""
     with deployment(servers) as fleet:
         yield Client(fleet)
+
+
+@pytest.fixture(scope="module")
+def desk(servers):
+    """The service inside this process, to be driven step by step."""
+    with open_desk(servers.isolated_env()) as opened:
+        yield opened
