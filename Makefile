@@ -43,6 +43,36 @@ test-matrix: ## Run the integration tests on MySQL 8.4, RabbitMQ 4.2, Redis 8 an
 	@$(MATRIX)/venv/bin/surgegate local install --conda
 	$(MATRIX)/venv/bin/pytest $(or $(ARGS),tests/integration)
 
+# What a load test needs: wrk, and the local stack unless URL names another deployment.
+.PHONY: load-entry load-orders load-flash rehearse load-ready
+LOAD_URL = $(if $(filter command line,$(origin URL)),$(URL))
+LOAD_ARGS = $(if $(LOAD_URL),--url '$(LOAD_URL)') $(ARGS)
+load-ready: $(VENV)/.installed
+	@$(BIN)/surgegate local install load >&2
+	@$(if $(LOAD_URL),,$(BIN)/surgegate local up $(SHAPE) >/dev/null)
+
+load-entry: load-ready ## Load-test the sale page (URL=another deployment, ARGS=options)
+	@exec $(BIN)/surgegate load entry $(LOAD_ARGS)
+
+load-orders: load-ready ## Load-test ordering and paying
+	@exec $(BIN)/surgegate load orders $(LOAD_ARGS)
+
+load-flash: load-ready ## Load-test a flash sale: 400,000 buyers on 300 sales
+	@exec $(BIN)/surgegate load flash $(LOAD_ARGS)
+
+rehearse: load-ready ## Step the load up to the knee, and recommend limits
+	@exec $(BIN)/surgegate load rehearse $(LOAD_ARGS)
+
+.PHONY: drill-pool drill-hotkey bench-slowlog
+drill-pool: $(VENV)/.installed-dev ## Exhaust a Redis pool: the usual design beside Surgegate
+	@$(BIN)/python -m tests.load.drills pool $(ARGS)
+
+drill-hotkey: $(VENV)/.installed-dev ## Read one key over 5,000 connections, with the hot cache off and on
+	@$(BIN)/python -m tests.load.drills hotkey $(ARGS)
+
+bench-slowlog: $(VENV)/.installed-dev ## Compare `diagnose slowlog` with pt-query-digest on 200 MB
+	@$(BIN)/python -m tests.load.slowlog_benchmark $(ARGS)
+
 lint: $(VENV)/.installed-dev ## Check style, types and import rules
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ import gevent.pool
 from gevent.event import Event
 
 from app.config import Settings
+from app.diagnostics.workers.inspector import Inspector
 from app.protection.fleet import Fleet
 from app.protection.limiter import Limiter
 from app.protection.pool import MysqlPool
@@ -21,13 +22,18 @@ from app.services.compensation import Compensation
 from app.services.controls import Controls
 from app.services.direct import DirectWrite
 from app.services.expiry import Expiry
+from app.services.explain import Explain
+from app.services.export import Export
 from app.services.fulfilment import Fulfilment
 from app.services.hand_off import HandOff
 from app.services.heartbeat import Heartbeat
 from app.services.holds import Holds
+from app.services.importing import Importer
 from app.services.levels import Levels
 from app.services.lookup import Lookup
+from app.services.monitor import Monitor
 from app.services.payments import Payments
+from app.services.purge import Purge
 from app.services.resync import Resync
 from app.services.sales import Sales
 from app.services.sold_out import SoldOut
@@ -39,17 +45,23 @@ from app.stores.mysql.archive import ArchiveTable
 from app.stores.mysql.database import Database
 from app.stores.mysql.deliveries import Deliveries
 from app.stores.mysql.documents import Documents
+from app.stores.mysql.eraser import Eraser
 from app.stores.mysql.feed import Feed
 from app.stores.mysql.ledger import Ledger
 from app.stores.mysql.owed import Owed
 from app.stores.mysql.records import Records
+from app.stores.mysql.traces import Traces
 from app.stores.redis.client import Redis
 from app.stores.redis.control import Control
+from app.stores.redis.inspections import Inspections
 from app.stores.redis.keys import Keys
 from app.stores.redis.outbox import Outbox
 from app.stores.redis.shelves import Shelves
+from app.stores.redis.tally import Tally
+from app.stores.redis.terms import Terms
 from app.stores.redis.till import Till
 from app.stores.repeating import repeat
+from app.telemetry.vitals import PROBE_EVERY_S
 
 # How long one call may take: for a request, which must be answered within a second, and for other work.
 _WEB_TIMEOUT_S = 0.8
@@ -69,12 +81,18 @@ class Backend:
         self._build_protection(role)
         self._build_selling()
         self._build_keeping()
+        tally = Tally(self.redis, self.keys)
+        self.monitor = Monitor(tally, self.fleet, self.levels, self.pool, self.catalog, self.shelves, self.clock)
 
     def start(self) -> None:
         """Join the fleet, and stay in step with it until `close`."""
         self.heartbeat.listen()
         self.every(0.25, self.heartbeat.with_redis)
         self.every(1.0, self.heartbeat.with_mysql)
+        self.every(0.5, self.inspector.run_once)
+        if self.settings.metrics:
+            self.every(PROBE_EVERY_S, self.monitor.vitals.probe)
+            self.every(0.25, self.monitor.publish)
 
     def every(self, seconds: float, job: Callable[[], object]) -> None:
         """Repeat a job in the background. It runs again at once if it returns True."""
@@ -85,6 +103,7 @@ class Backend:
         self.stopping.set()
         self._loops.join(_STOP_WAIT_S)
         self.pool.join(_WEB_TIMEOUT_S)
+        self.monitor.close()
         self.database.close()
         self.redis.close()
 
@@ -93,6 +112,7 @@ class Backend:
         self.keys = Keys(settings.prefix)
         self.redis = Redis(settings.redis_url, self.clock, timeout_s, settings.redis_replicas)
         self.control = Control(self.redis, self.keys, self.clock)
+        self.inspections = Inspections(self.redis, self.keys)
         self.till = Till(self.redis, self.keys)
         self.shelves = Shelves(self.redis, self.keys)
         self.outbox = Outbox(self.redis, self.keys)
@@ -107,6 +127,8 @@ class Backend:
 
     def _build_protection(self, role: str) -> None:
         self.fleet = Fleet(self.control, role)
+        self.inspector = Inspector(self.inspections, self.fleet, self.clock, self.stopping)
+        self.fleet.reporters["inspector"] = self.inspector.report
         self.rulebook = Rulebook(self.control, self.documents, self.clock)
         self.limiter = Limiter(self.control, self.fleet, self.clock)
         self.shedder = Shedder()
@@ -135,13 +157,19 @@ class Backend:
 
     def _build_keeping(self) -> None:
         self.resync = Resync(self.accounts, self.records, self.shelves, self.outbox)
-        self.sales = Sales(self.accounts, self.shelves, self.resync, self.catalog, self.clock)
+        self.sales = Sales(self.accounts, Terms(self.redis, self.keys), self.resync, self.catalog, self.clock)
+        self.importer = Importer(self.sales, self.accounts, self.shelves)
+        self.export = Export(self.records)
         self.compensation = Compensation(self.fulfilment, self.outbox, self.archive_table, self.clock)
         self.archive = Archive(self.archive_table, self.compensation, self.clock)
+        self.explain = Explain(
+            self.records, Traces(self.database), self.archive, self.catalog, self.shelves, self.till, self.outbox
+        )
         self.expiry = Expiry(self.fulfilment, self.records, self.shelves, self.rulebook, self.clock)
         self.bulk_cancel = BulkCancel(self.fulfilment, self.compensation, self.records, self.accounts)
         self.upkeep = Upkeep(self.accounts, self.shelves, self.resync, self.catalog, self.rulebook, self.clock)
         self.audit = Audit(self.database, self.accounts, self.shelves, self.till, self.fulfilment, self.resync)
         self.hand_off = HandOff(self.feed, self.deliveries, self.clock)
+        self.purge = Purge(self.accounts, Eraser(self.database), self.shelves, self.rulebook, self.catalog, self.clock)
         self.controls = Controls(self.rulebook, self.catalog, self.clock)
         self.levels = Levels(self.fleet, self.rulebook, self.pool, self.shedder, self.redis_watch, self.clock)

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from app.cli.diagnose_locks import locks
+from app.cli.diagnose_redis import redis
+from app.cli.diagnose_workers import workers
 from app.cli.files import FileError, file_argument, reading
 from app.cli.output import harmless, json_option, print_json, shorten, table
 
@@ -14,7 +17,7 @@ if TYPE_CHECKING:
 _FINGERPRINT_CHARS = 200
 
 
-@click.group()
+@click.group(commands=[locks, redis, workers])
 def diagnose() -> None:
     """Find the bottleneck, before the sale or during it."""
 

@@ -10,22 +10,30 @@ from app.cli.archive import archive
 from app.cli.audit import audit
 from app.cli.baseline import baseline
 from app.cli.diagnose import diagnose
+from app.cli.doctor import doctor
+from app.cli.load import load
 from app.cli.local import local
+from app.cli.orders import orders
 from app.cli.rules import levels, rules
 from app.cli.sales import sales
 from app.cli.setup import migrate, token
+from app.cli.webhooks import webhooks
 
 COMMANDS: list[click.Command] = [
     archive,
     audit,
     baseline,
     diagnose,
+    doctor,
     levels,
+    load,
     local,
     migrate,
+    orders,
     rules,
     sales,
     token,
+    webhooks,
 ]
 
 

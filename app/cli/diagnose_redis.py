@@ -1,0 +1,72 @@
+"""`surgegate diagnose redis`."""
+
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from app.cli.live import conclude, findings_text, seconds_option, with_ailing_backend
+from app.cli.output import json_option, progress, table
+
+if TYPE_CHECKING:
+    from app.bootstrap import Backend
+    from app.diagnostics.redis_use import RedisUse
+
+_COMMANDS_LISTED = 12
+
+
+@click.command()
+@seconds_option(3)
+@json_option
+@with_ailing_backend
+def redis(backend: "Backend", seconds: int, as_json: bool) -> None:
+    """Show Redis's clients, commands and hot keys, and each process's use, waits and refusals.
+
+    Exits 1 if a server is slow, full or refusing, and 2 if none can be asked.
+    """
+    from app.diagnostics.redis_use import compare, look
+
+    before = look(backend.redis, backend.fleet)
+    with progress(seconds, "Watching") as advance:
+        for second in range(seconds):
+            time.sleep(1)
+            advance(second + 1)
+    result = compare(before, look(backend.redis, backend.fleet), backend.rulebook.rules.tuning)
+    conclude(result, _paragraphs, as_json, result.findings)
+
+
+def _paragraphs(use: "RedisUse") -> list[str]:
+    commands = [(c.command, f"{c.calls:,}", f"{c.mean_us:,.1f} µs") for c in use.commands[:_COMMANDS_LISTED]]
+    hot_keys = [(key, f"{reads:,}") for key, reads in use.hot_keys.items()]
+    return [
+        f"Over {use.seconds:.1f} s:",
+        _servers(use),
+        _connections(use) if use.connections else "No web or worker process is reporting.",
+        table(("command", "calls", "mean"), commands, "<>>"),
+        table(("hot key", "reads"), hot_keys, "<>") if hot_keys else "No key is hot.",
+        findings_text(use.findings),
+    ]
+
+
+def _servers(use: "RedisUse") -> str:
+    headings = ("server", "role", "clients", "blocked", "refused", "errors", "commands/s", "CPU", "memory")
+    rows = [
+        (
+            *(s.server, s.role, f"{s.clients:,} of {s.max_clients:,}", s.blocked_clients, s.refused_connections),
+            *(s.errors, f"{s.commands_per_s:,.0f}", f"{s.cpu_pct:.0f}%", f"{s.memory_bytes / 1e6:,.1f} MB"),
+        )
+        for s in use.servers
+    ]
+    return table(headings, rows, "<<>>>>>>>")
+
+
+def _connections(use: "RedisUse") -> str:
+    headings = ("role", "process", "server", "in use", "waiting", "round trip", "commands/s", "batch", "refusals")
+    rows = [
+        (
+            *(c.role, c.process, c.server, f"{c.use_pct:.0f}%", c.waiting, f"{c.round_trip_ms:,.1f} ms"),
+            *(f"{c.commands_per_s:,.0f}", c.batch, c.refusals, c.breaker),
+        )
+        for c in use.connections
+    ]
+    return table((*headings, "breaker"), rows, "<<<>>>>>>")

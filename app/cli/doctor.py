@@ -1,0 +1,40 @@
+"""`surgegate doctor`."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from app.cli.live import conclude, with_ailing_backend
+from app.cli.output import json_option, table
+
+if TYPE_CHECKING:
+    from app.bootstrap import Backend
+
+
+@click.command()
+@json_option
+@with_ailing_backend
+def doctor(backend: "Backend", as_json: bool) -> None:
+    """Check a deployment before a sale, and say what to mend.
+
+    Looks at Redis, MySQL, RabbitMQ, the live processes and the clocks, and changes nothing. Exits 1 on any
+    warning or failure, a server that is down among them, and 2 if the settings are wrong.
+    """
+    from app.diagnostics.doctor.rounds import Doctor
+
+    stores = (backend.redis, backend.control, backend.database)
+    findings = Doctor(backend.settings, *stores, backend.fleet, backend.rulebook, backend.clock).examine()
+    ok = all(finding.status == "ok" for finding in findings)
+    conclude({"ok": ok, "findings": findings}, _paragraphs, as_json, not ok)
+
+
+def _paragraphs(result: dict[str, Any]) -> list[str]:
+    rows = []
+    for finding in result["findings"]:
+        rows.append(("ok" if finding.status == "ok" else finding.status.upper(), finding.check, finding.detail))
+        if finding.remedy:
+            rows.append(("", "", f"→ {finding.remedy}"))
+    count = Counter(finding.status for finding in result["findings"])
+    verdict = "Ready for a sale." if result["ok"] else f"Failures: {count['fail']}. Warnings: {count['warn']}."
+    return [table(("", "check", "found"), rows), verdict]

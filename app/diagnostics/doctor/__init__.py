@@ -1,0 +1,1 @@
+"""Check a deployment before a sale."""

@@ -1,0 +1,59 @@
+"""Whether every role is alive and has what it needs, and no emergency rule was left on."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from app.diagnostics.doctor.findings import Finding, judged
+from app.domain.roles import ROLES
+from app.domain.rules import Rules
+
+Report = Mapping[str, Any]
+
+_WEB_FILES = 10_000  # one for each buyer's connection
+_WORKER_FILES = 1024
+_SKEW_MS = 2000
+
+
+def check_roles(reports: Sequence[Report]) -> Iterator[Finding]:
+    running = Counter(role for report in reports for role in report["role"].split("+"))
+    for role in ("web", *ROLES):
+        if not running[role]:
+            start = "Start gunicorn" if role == "web" else f"Run `surgegate worker {role}`"
+            remedy = f"{start}, with the same Redis and SURGEGATE_PREFIX. If it runs, it is stuck: read its log."
+            yield Finding("fleet.roles", "fail", f"no {role} process is alive", remedy)
+    if all(running[role] for role in ("web", *ROLES)):
+        yield Finding("fleet.roles", "ok", ", ".join(f"{running[role]} {role}" for role in ("web", *ROLES)))
+
+
+def check_file_limits(reports: Sequence[Report]) -> Iterator[Finding]:
+    limits = [(report, report["inspector"]["file_limit"]) for report in reports]
+    low = [(report, limit) for report, limit in limits if 0 <= limit < _files_needed(report)]  # -1 is no limit
+    for report, limit in low:
+        detail = f"{report['role']} {report['name']} may open {limit} files"
+        remedy = f"Raise it to {_files_needed(report)} or more (LimitNOFILE=, or ulimit -n), and restart the process."
+        yield Finding("fleet.files", "warn", detail, remedy)
+    if limits and not low:
+        yield Finding("fleet.files", "ok", f"each of {len(limits)} processes may open enough files")
+
+
+def check_clocks(ahead_ms: Mapping[str, float]) -> Iterator[Finding]:
+    """`ahead_ms` says how far each machine's clock is ahead of Redis's, which the service follows."""
+    off = {name: ms for name, ms in ahead_ms.items() if abs(ms) >= _SKEW_MS}
+    for name, ms in off.items():
+        detail = f"{name} is {abs(ms) / 1000:.1f} s {'ahead of' if ms > 0 else 'behind'} Redis"
+        yield Finding("clocks", "warn", detail, "Run NTP on both. Sales start and end by Redis's clock.")
+    if not off:
+        yield Finding("clocks", "ok", f"{len(ahead_ms)} clocks are within {_SKEW_MS // 1000} s of Redis's")
+
+
+def check_rules(rules: Rules, now_ms: int) -> Finding:
+    left_on = [f"the circuit is open for {scope}" for scope in rules.circuits if rules.circuit_is_open(scope, now_ms)]
+    left_on += [f"the {store} breaker is forced {mode}" for store, mode in rules.breakers.items()]
+    left_on += ["expiry is frozen"] * rules.expiry_frozen
+    detail = "; ".join(left_on) or "no circuit is open, and nothing is forced or frozen"
+    return judged("rules", not left_on, detail, "Unless that is meant, undo it with `surgegate rules`.", "warn")
+
+
+def _files_needed(report: Report) -> int:
+    return _WEB_FILES if report["role"] == "web" else _WORKER_FILES

@@ -1,0 +1,49 @@
+"""Whether MySQL answers, has the schema, and keeps what it committed."""
+
+from collections.abc import Iterator, Mapping
+
+from app.diagnostics.doctor.findings import Finding, judged, version_finding
+from app.stores.mysql import schema
+from app.stores.mysql.database import Database
+
+
+def check_mysql(database: Database, where: str, variables: Mapping[str, str]) -> Iterator[Finding]:
+    version = variables["version"]
+    yield version_finding("mysql", where, version, (10, 6) if "MariaDB" in version else (8, 0, 17))
+    is_writable = variables["read_only"] == "OFF"
+    remedy = "Name the primary in SURGEGATE_MYSQL_URL, or set read_only = OFF."
+    yield judged("mysql.writable", is_writable, f"read_only is {variables['read_only']}", remedy)
+    yield from _durability(variables)
+    yield _migrations(set(schema.applied_migrations(database)), set(schema.known_migrations()))
+
+
+def check_connections(variables: Mapping[str, str], processes: int, each: int) -> Finding:
+    most, needed = int(variables["max_connections"]), processes * each
+    detail = f"max_connections is {most}, and {processes} processes may open {needed}"
+    remedy = f"Raise max_connections above {needed}, or lower SURGEGATE_MYSQL_POOL_SIZE."
+    return judged("mysql.connections", most > needed, detail, remedy, "warn")
+
+
+def _durability(variables: Mapping[str, str]) -> Iterator[Finding]:
+    flush = variables["innodb_flush_log_at_trx_commit"]
+    remedy = "Set it to 1: otherwise a crash loses orders that buyers were told are confirmed."
+    # MariaDB's 3 flushes at the prepare as well as at the commit.
+    yield judged("mysql.durability", flush in ("1", "3"), f"innodb_flush_log_at_trx_commit is {flush}", remedy)
+    if variables["log_bin"] == "ON":
+        remedy = "Set it to 1: otherwise a crash may lose commits from the binary log, and so from replicas."
+        yield judged(
+            "mysql.binlog",
+            variables["sync_binlog"] == "1",
+            f"sync_binlog is {variables['sync_binlog']}",
+            remedy,
+            "warn",
+        )
+
+
+def _migrations(applied: set[str], known: set[str]) -> Finding:
+    if missing := sorted(known - applied):
+        return Finding("mysql.migrations", "fail", f"not applied: {', '.join(missing)}", "Run `surgegate migrate`.")
+    if newer := sorted(applied - known):
+        detail = f"unknown to this version: {', '.join(newer)}"
+        return Finding("mysql.migrations", "warn", detail, "Upgrade Surgegate on this host.")
+    return Finding("mysql.migrations", "ok", f"all {len(known)} are applied")

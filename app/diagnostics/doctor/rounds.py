@@ -1,0 +1,109 @@
+"""Run every check side by side, under one deadline, so that no server can keep the others from being seen."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import gevent
+
+from app.config import Server, Settings
+from app.diagnostics.doctor import fleet_checks
+from app.diagnostics.doctor.findings import Finding, unreachable
+from app.diagnostics.doctor.mysql_checks import check_connections, check_mysql
+from app.diagnostics.doctor.rabbitmq_checks import check_rabbitmq
+from app.diagnostics.doctor.redis_checks import check_redis
+from app.domain.errors import SurgegateError, TimedOut
+from app.protection.fleet import Fleet
+from app.protection.rulebook import Rulebook
+from app.stores.clock import Clock
+from app.stores.deadline import deadline
+from app.stores.mysql.database import Database
+from app.stores.mysql.variables import read_time_s, read_variables
+from app.stores.rabbitmq.examination import examine
+from app.stores.redis.client import Redis
+from app.stores.redis.control import Control
+
+_DEADLINE_S = 4.0
+_BROKER_DEADLINE_S = 6.0
+
+
+class Doctor:
+    """For one examination. It changes nothing in any store."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        redis: Redis,
+        control: Control,
+        database: Database,
+        fleet: Fleet,
+        rulebook: Rulebook,
+        clock: Clock,
+    ) -> None:
+        self._settings = settings
+        self._redis = redis
+        self._control = control
+        self._database = database
+        self._fleet = fleet
+        self._rulebook = rulebook
+        self._clock = clock
+        self._variables: dict[str, str] = {}
+        self._mysql_ahead_ms: float | None = None  # of this host
+        self._reports: list[fleet_checks.Report] | None = None
+
+    def examine(self) -> list[Finding]:
+        checks = (lambda: check_redis(self._redis), self._mysql, self._rabbitmq, self._processes)
+        rounds = [gevent.spawn(_in_time, check) for check in checks]
+        return [*(finding for each in rounds for finding in each.get()), *self._across_stores()]
+
+    def _mysql(self) -> Iterator[Finding]:
+        where = _address(self._settings.mysql_url)
+        try:
+            self._variables = read_variables(self._database)
+            asked_s = time.time()
+            self._mysql_ahead_ms = (read_time_s(self._database) - (asked_s + time.time()) / 2) * 1000
+            yield from check_mysql(self._database, where, self._variables)
+        except SurgegateError as error:
+            yield unreachable("mysql", where, error, "SURGEGATE_MYSQL_URL")
+
+    def _rabbitmq(self) -> Iterator[Finding]:
+        where = _address(self._settings.amqp_url)
+        try:
+            with gevent.Timeout(_BROKER_DEADLINE_S, TimedOut("RabbitMQ did not answer in time.")):
+                broker = examine(self._settings.amqp_url, self._settings.prefix)
+            yield from check_rabbitmq(broker, where)
+        except SurgegateError as error:
+            yield unreachable("rabbitmq", where, error, "SURGEGATE_AMQP_URL")
+
+    def _processes(self) -> Iterator[Finding]:
+        try:
+            self._control.versions()  # sets the clock
+            self._reports = reports = list(self._fleet.reports())
+        except SurgegateError:
+            detail = "processes, file limits, clocks and rules are read through Redis"
+            yield Finding("fleet", "skipped", detail, "Mend Redis, and run this again.")
+        else:
+            yield from fleet_checks.check_roles(reports)
+            yield from fleet_checks.check_file_limits(reports)
+            yield fleet_checks.check_rules(self._rulebook.rules, self._clock.now_ms())
+
+    def _across_stores(self) -> Iterator[Finding]:
+        if self._reports is None:
+            return
+        here_ms = time.time() * 1000 - self._clock.now_ms()
+        ahead_ms = {
+            report["name"].rpartition(":")[0]: report["inspector"]["clock_ahead_ms"] for report in self._reports
+        }
+        ahead_ms["this command's host"] = here_ms
+        if self._mysql_ahead_ms is not None:
+            ahead_ms["MySQL"] = self._mysql_ahead_ms + here_ms
+            yield check_connections(self._variables, len(self._reports), self._database.size)
+        yield from fleet_checks.check_clocks(ahead_ms)
+
+
+def _in_time(check: Callable[[], Iterator[Finding]]) -> list[Finding]:
+    deadline.set(time.monotonic() + _DEADLINE_S)
+    return list(check())
+
+
+def _address(server: Server) -> str:
+    return "{}:{}".format(*server.addresses[0])

@@ -1,0 +1,1 @@
+"""Memory growth, CPU spikes and restarts in the live processes."""
