@@ -2,21 +2,21 @@
 
 from flask import Blueprint
 
-from app.api import admin_archive, admin_rules, admin_sales, health, orders, payments, sales
+from app.api import admin_archive, admin_rules, admin_sales, health, monitoring, orders, payments, sales
 from app.api.application import Application
 from app.bootstrap import Backend
 from app.config import Settings
-from app.telemetry.logs import configure_logs
+from app.observing import observe
 
 
 def blueprints(settings: Settings) -> list[Blueprint]:
-    return [module.api for module in (sales, orders, payments, admin_sales, admin_rules, admin_archive, health)]
+    modules = (sales, orders, payments, admin_sales, admin_rules, admin_archive, health, monitoring)
+    return [module.api for module in modules]
 
 
 def start_application(settings: Settings) -> Application:
-    configure_logs()
     backend = Backend(settings, role="web")
-    application = Application(backend, blueprints(settings))
+    application = Application(backend, blueprints(settings), observe(backend))
     backend.start()
     backend.every(0.25, backend.redis_watch.check)
     backend.every(0.1, application.gate.refresh_state)

@@ -16,7 +16,7 @@ PREFLIGHT = Answer(
         ("Access-Control-Allow-Methods", "GET, POST"),
         (
             "Access-Control-Allow-Headers",
-            "Authorization, Content-Type, Idempotency-Key, If-None-Match, traceparent",
+            "Authorization, Content-Type, Idempotency-Key, If-None-Match, traceparent, tracestate, uber-trace-id",
         ),
         ("Access-Control-Max-Age", "7200"),
     ],
@@ -26,7 +26,13 @@ PREFLIGHT = Answer(
 
 class Cors:
     def __init__(self, origins: Sequence[str]) -> None:
-        self._allowed = {o.lower(): [("Access-Control-Allow-Origin", o.lower()), _EXPOSED, _VARY] for o in origins}
+        self._allowed = {o: [("Access-Control-Allow-Origin", o), _EXPOSED, _VARY] for o in map(_as_sent, origins)}
 
     def headers(self, origin: str) -> Headers:
         return self._allowed.get(origin) or [_VARY]
+
+
+def _as_sent(origin: str) -> str:
+    """As a browser spells it: in lower case, and without its scheme's own port."""
+    origin = origin.lower()
+    return origin.removesuffix(":443" if origin.startswith("https:") else ":80")

@@ -1,10 +1,13 @@
 """What the shop is told: one event a transition, written in the transaction that made it."""
 
+from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from app.domain.orders import Order, Payment
+from app.domain.times import to_moment
+from app.domain.views import OrderView, PaymentView
 
 EventType = Literal[
     "order.confirmed",
@@ -28,3 +31,44 @@ class Event(Struct, array_like=True, gc=False):
     payment: Payment | None = None
     trace: str = ""
     unsold: int | None = None
+
+
+class EventView(Struct, gc=False):
+    """An event as the feed lists it and a webhook carries it."""
+
+    id: int
+    type: EventType
+    sale_id: str
+    created_at: datetime | None
+    test: bool
+    order: OrderView | None
+    payment: PaymentView | UnsetType = UNSET
+    unsold: int | UnsetType = UNSET
+
+
+class NumberedEvent(Struct, gc=False):
+    """An event with its place in the feed."""
+
+    seq: int
+    sale_id: str
+    created_ms: int
+    test: bool
+    event: Event
+
+    @property
+    def order_id(self) -> str:
+        order, payment = self.event.order, self.event.payment
+        return order.id if order else payment.order_id if payment else ""
+
+    def view(self) -> EventView:
+        event = self.event
+        return EventView(
+            self.seq,
+            event.type,
+            self.sale_id,
+            to_moment(self.created_ms),
+            self.test,
+            OrderView.of(event.order) if event.order else None,
+            PaymentView.of(event.payment) if event.payment else UNSET,
+            UNSET if event.unsold is None else event.unsold,
+        )

@@ -1,0 +1,84 @@
+"""Take one delivery to the shop, through its breaker, and decide what becomes of it."""
+
+import logging
+import random
+
+from msgspec import Struct
+from opentelemetry.trace import StatusCode
+
+from app.domain.breaker import Breaker, BreakerState
+from app.domain.deliveries import Delivery, DeliveryPolicy, Reply
+from app.services.levels import Levels
+from app.stores.clock import Clock
+from app.stores.shop import Shop
+from app.telemetry.webhook_trace import trace_headers, webhook_span
+
+log = logging.getLogger(__name__)
+
+
+class Trip(Struct):
+    delivery: Delivery  # as it is to be kept, unless it was delivered
+    delivered: bool = False
+    redelivered: bool = False
+
+
+class Courier:
+    def __init__(self, shop: Shop, breaker: Breaker, policy: DeliveryPolicy, levels: Levels, clock: Clock) -> None:
+        self.delivered = self.failed = 0  # requests, since this process started
+        self._shop = shop
+        self._breaker = breaker
+        self._policy = policy
+        self._levels = levels
+        self._clock = clock
+
+    def capacity(self) -> int:
+        """How many deliveries the breaker lets be under way: all, only a probe, or none."""
+        if not self._breaker.state.open_until_ms:
+            return self._policy.in_flight
+        return int(self._breaker.is_ready(self._clock.now_ms()))
+
+    def carry(self, delivery: Delivery) -> Trip:
+        permit = self._breaker.try_acquire(self._clock.now_ms())
+        if permit is None:
+            return Trip(delivery)
+        reply = self._send(delivery)
+        self._tell_breaker(permit, delivery, reply)
+        if reply.is_taken:
+            return Trip(delivery, delivered=True)
+        failed = delivery.failed(reply, self._clock.now_ms())
+        if self._policy.wants_last_try(failed, reply):
+            return self._last_try(failed)
+        return Trip(_logged(self._policy.put_off(failed, reply, self._clock.now_ms(), random.random())))
+
+    def _last_try(self, delivery: Delivery) -> Trip:
+        reply = self._send(delivery)
+        if not reply.is_taken:
+            now_ms = self._clock.now_ms()
+            delivery = _logged(delivery.failed(reply, now_ms).parked(now_ms))
+        return Trip(delivery, reply.is_taken, redelivered=True)
+
+    def _send(self, delivery: Delivery) -> Reply:
+        with webhook_span(delivery.trace) as span:
+            reply = self._shop.send(delivery, {**trace_headers(span), "x-circuit-state": self._levels.circuit_state()})
+            span.set_attributes({"surgegate.event_id": delivery.seq, "http.response.status_code": reply.status})
+            if reply.is_taken:
+                self.delivered += 1
+            else:
+                self.failed += 1
+                span.set_status(StatusCode.ERROR, reply.error)
+        return reply
+
+    def _tell_breaker(self, permit: BreakerState, delivery: Delivery, reply: Reply) -> None:
+        if reply.is_taken or reply.is_refused:
+            self._breaker.succeed(permit, self._clock.now_ms())
+        # A few events that the shop fails on again and again must not shut out all the others.
+        elif permit.open_until_ms or not (delivery.attempts and reply.status):
+            self._breaker.fail(permit, self._clock.now_ms(), ascii(reply.error))
+
+
+def _logged(delivery: Delivery) -> Delivery:
+    if delivery.parked_ms:
+        log.error("event %d is parked after %d attempts: %a", delivery.seq, delivery.attempts, delivery.error)
+    else:
+        log.warning("attempt %d to deliver event %d failed: %a", delivery.attempts, delivery.seq, delivery.error)
+    return delivery
