@@ -2,7 +2,7 @@
 
 from flask import Blueprint
 
-from app.api import admin_archive, admin_rules, admin_sales, health, monitoring, orders, payments, sales
+from app.api import admin_archive, admin_purge, admin_rules, admin_sales, health, monitoring, orders, payments, sales
 from app.api.application import Application
 from app.bootstrap import Backend
 from app.config import Settings
@@ -10,7 +10,7 @@ from app.observing import observe
 
 
 def blueprints(settings: Settings) -> list[Blueprint]:
-    modules = (sales, orders, payments, admin_sales, admin_rules, admin_archive, health, monitoring)
+    modules = (sales, orders, payments, admin_sales, admin_purge, admin_rules, admin_archive, health, monitoring)
     return [module.api for module in modules]
 
 

@@ -36,6 +36,7 @@ NEEDS = {
         Tool(("chromium", "chromium-browser", "google-chrome"), "chromium"),
         Tool(("prometheus",), "prometheus", "prometheus"),
     ),
+    "load": (_WRK,),
     "bench": (_PHP, _NGINX, _WRK, Tool((), "php-fpm"), Tool((), "php-redis"), Tool((), "php-mysql")),
 }
 

@@ -1,14 +1,14 @@
-"""The one place that runs wrk and reads its result."""
+"""Plain wrk runs against one loopback URL, for the benchmarks and the drills."""
 
 import ipaddress
 import json
-import resource
 import secrets
-import subprocess
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from app.diagnostics.load.wrk import run_wrk
 
 SCRIPT = Path(__file__).with_suffix(".lua")
 
@@ -54,16 +54,17 @@ def run(
     """
     if not ipaddress.ip_address(urlsplit(url).hostname).is_loopback:
         raise ValueError(f"load goes to loopback addresses only, not to {url}")
-    _allow_files(connections + 64)
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", f"--timeout={timeout_s}s", f"-s{SCRIPT}"]
-    command += [f"-H{name}: {value}" for name, value in (headers or {}).items()]
     arguments = [secrets.token_hex(8), method, body, tokens or "", "count" * count_statuses, script or ""]
-    done = subprocess.run(
-        [*command, url, "--", *map(str, arguments)], capture_output=True, text=True, timeout=seconds + 60
+    line = run_wrk(
+        url,
+        SCRIPT,
+        seconds=seconds,
+        connections=connections,
+        timeout_s=timeout_s,
+        options=[f"-H{name}: {value}" for name, value in (headers or {}).items()],
+        arguments=map(str, arguments),
     )
-    if done.returncode or done.stderr:
-        raise RuntimeError(f"wrk failed: {done.stderr or done.stdout}")
-    figures = json.loads(done.stdout.splitlines()[-1])
+    figures = json.loads(line)
     return Result(**figures | {"statuses": Counter(dict(figures["statuses"]))})
 
 
@@ -79,9 +80,3 @@ def orders(url, seconds, tokens, *, count_statuses=True, headers=None, **options
         count_statuses=count_statuses,
         **options,
     )
-
-
-def _allow_files(count):
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < count:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (count, hard))

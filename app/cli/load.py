@@ -1,0 +1,172 @@
+"""`surgegate load`: load tests with pass marks, on test sales."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from app.cli.output import json_option, print_json, progress
+from app.cli.sales import sale_or_campaign
+from app.cli.verdict import marks_options
+from app.diagnostics.load.plans import MARKS, Plan, Scenario
+
+if TYPE_CHECKING:
+    from app.diagnostics.load.rehearsal import Climb
+    from app.diagnostics.load.stage import Stage
+
+_Command = Callable[..., None]
+_Decorator = Callable[[_Command], _Command]
+
+_MAX_SECONDS, _MAX_CONNECTIONS = 3600, 10_000
+
+
+def _count(name: str, default: int, most: int, text: str) -> _Decorator:
+    return click.option(name, default=default, show_default=True, type=click.IntRange(1, most), metavar="N", help=text)
+
+
+_url: _Decorator = click.option("--url", help="A deployment whose secrets are in the environment.  [default: local]")
+_connections = _count("--connections", 128, _MAX_CONNECTIONS, "Requests under way at once.")
+_seconds = _count("--seconds", 30, _MAX_SECONDS, "How long new requests are started.")
+_rate: _Decorator = click.option(
+    "--rate", type=click.IntRange(1, 10**7), metavar="N", help="Offer this rate.  [default: all that is answered]"
+)
+
+
+def _load_options(command: _Command) -> _Command:
+    reports = click.option(
+        "--reports",
+        default="reports",
+        show_default=True,
+        type=click.Path(file_okay=False, writable=True, path_type=Path),
+        help="The folder for the HTML report.",
+    )
+    keep = click.option("--keep", is_flag=True, help="Do not purge the test sales.")
+    return _url(marks_options(reports(keep(json_option(command)))))
+
+
+@click.group()
+def load() -> None:
+    """Load-test a deployment, on test sales that are purged afterwards.
+
+    Exits 0 if the run passed, 1 if it failed, and 2 if it could not be run.
+    """
+
+
+@load.command()
+@_seconds
+@_connections
+@_rate
+@_load_options
+def entry(seconds: int, connections: int, rate: int | None, **options: Any) -> None:
+    """Read one sale's page. The rate counts pages served."""
+    _run(Plan(scenario="entry", seconds=seconds, connections=connections, rate=rate or 0), **options)
+
+
+@load.command()
+@_seconds
+@_connections
+@_rate
+@_load_options
+def orders(seconds: int, connections: int, rate: int | None, **options: Any) -> None:
+    """Order, then pay. The rate counts orders accepted and then paid: two requests each."""
+    _run(Plan(scenario="orders", seconds=seconds, connections=connections, rate=rate or 0), **options)
+
+
+@load.command()
+@_count("--buyers", 400_000, 10**8, "How many come, once each.")
+@_count("--sales", 300, 5000, "How many sales there are.")
+@_count("--hot", 5, 5000, "How many of them nine buyers in ten are after.")
+@_count("--stock", 500, 10**9, "The units of each sale.")
+@_count("--seconds", 300, _MAX_SECONDS, "The run fails unless every buyer has had a turn by then.")
+@_connections
+@_load_options
+def flash(buyers: int, sales: int, hot: int, stock: int, seconds: int, connections: int, **options: Any) -> None:
+    """A crowd after too few units: each buyer looks and orders, and winners poll and pay."""
+    if hot > sales:
+        raise click.BadParameter(f"there are only {sales} sales", param_hint="--hot")
+    sizes = {"buyers": buyers, "sales": sales, "hot": hot, "stock": stock}
+    _run(Plan(scenario="flash", seconds=seconds, connections=connections, **sizes), **options)
+
+
+@load.command()
+@click.option("--scenario", type=click.Choice(["entry", "orders"]), help="Only this one.")
+@_count("--seconds", 10, _MAX_SECONDS, "The length of each step.")
+@_count("--max-connections", 2048, _MAX_CONNECTIONS, "The last step.")
+@_load_options
+def rehearse(
+    scenario: Scenario | None, url: str | None, reports: Path, keep: bool, as_json: bool, **options: Any
+) -> None:
+    """Step `entry` and `orders` up to the knee, and recommend limits. It changes none."""
+    from app.cli.load_stage import climb_text, staging, write_report
+
+    scenarios: tuple[Scenario, ...] = (scenario,) if scenario else ("entry", "orders")
+    with staging(url, reports, keep) as stage:
+        climbs = [_climb(stage, each, **options) for each in scenarios]
+        passed = all(climb.passed for climb in climbs)
+        file = write_report(stage, reports, "rehearsal", passed, climbs)
+        _conclude(
+            "rehearsal", {"passed": passed, "climbs": climbs}, "\n\n".join(map(climb_text, climbs)), file, as_json
+        )
+    sys.exit(0 if passed else 1)
+
+
+@load.command()
+@sale_or_campaign
+@click.option("--all", "everything", is_flag=True, help="Every test sale, even one that a running test uses.")
+@_url
+@json_option
+def purge(sale: str | None, campaign: str | None, everything: bool, url: str | None, as_json: bool) -> None:
+    """Remove test sales with their orders, payments, events and rules. A real sale is never touched."""
+    from app.cli.load_stage import aiming
+    from app.diagnostics.load.stage import list_sales, purge_sale
+
+    if sum(map(bool, (sale, campaign, everything))) != 1:
+        raise click.UsageError("Name one of a SALE, a --campaign and --all.")
+    with aiming(url) as target:
+        sale_ids = [sale] if sale else [s.id for s in list_sales(target) if s.test and campaign in (None, s.campaign)]
+        rows = 0
+        with progress(len(sale_ids), "Purging") as advance:
+            for done, sale_id in enumerate(sale_ids, 1):
+                rows += purge_sale(target, sale_id)
+                advance(done)
+    if as_json:
+        print_json({"sales": sale_ids, "rows": rows})
+    else:
+        click.echo(f"Test sales purged: {len(sale_ids):,}   rows deleted: {rows:,}")
+
+
+def _run(plan: Plan, url: str | None, reports: Path, keep: bool, as_json: bool, **marks: float | None) -> None:
+    from app.cli.load_stage import run_text, say, staging, write_report
+    from app.diagnostics.load.run import run_plan
+
+    with staging(url, reports, keep) as stage:
+        say(f"Scenario {plan.scenario} on {stage.target.url}, as campaign {stage.campaign}")
+        run = run_plan(stage, plan, MARKS[plan.scenario].override(**marks), say)
+        file = write_report(stage, reports, plan.scenario, run.passed, [run])
+        _conclude(f"scenario {plan.scenario}", msgspec.structs.asdict(run), run_text(run), file, as_json)
+    sys.exit(0 if run.passed else 1)
+
+
+def _climb(stage: "Stage", scenario: Scenario, seconds: int, max_connections: int, **changes: float | None) -> "Climb":
+    from app.cli.load_stage import say
+    from app.diagnostics.load.rehearsal import climb
+    from app.diagnostics.load.run import Run, run_plan
+
+    marks = MARKS[scenario].override(**changes)
+
+    def step(connections: int) -> Run:
+        run = run_plan(stage, Plan(scenario=scenario, seconds=seconds, connections=connections), marks, lambda _: None)
+        say(f"{scenario}, {connections:,} connections: {run.figures.qps:,.0f}/s, p95 {run.figures.p95_ms:,.1f} ms")
+        return run
+
+    return climb(scenario, marks, max_connections, step)
+
+
+def _conclude(name: str, result: dict[str, Any], text: str, file: Path, as_json: bool) -> None:
+    if as_json:
+        print_json(result | {"report": str(file)})
+    else:
+        click.echo(f"\n{text}\n\nReport: {file}\n{'PASSED' if result['passed'] else 'FAILED'}: {name}")

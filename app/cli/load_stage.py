@@ -1,0 +1,109 @@
+"""What the load commands share: the deployment to aim at, test sales that are always purged, and the report."""
+
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+
+from app.cli.context import Failure, environment
+from app.cli.files import FileError
+from app.cli.output import harmless, table
+from app.cli.verdict import verdict_table
+from app.diagnostics.load import report, wording
+from app.diagnostics.load.rehearsal import Climb
+from app.diagnostics.load.run import Run
+from app.diagnostics.load.stage import Stage, list_sales
+from app.diagnostics.load.target import Target
+from app.domain.errors import SurgegateError
+
+_INTERRUPTED = 130
+
+
+def say(message: str) -> None:
+    with contextlib.suppress(OSError):  # the terminal may have gone, and the purge must still run
+        click.echo(harmless(message), err=True)
+
+
+@contextlib.contextmanager
+def aiming(url: str | None) -> Iterator[Target]:
+    """Only this host is loaded without being named, and the local stack's secrets go to no other URL."""
+    known = environment()
+    own_url = known.get("SURGEGATE_URL", "")
+    if url is None and not own_url:
+        raise Failure("There is no local stack here. Run `make up`, or name a deployment with --url.")
+    try:
+        target = Target(own_url, known) if url is None or url.rstrip("/") == own_url else Target(url, os.environ)
+        if url is None and urlsplit(own_url).hostname not in ("127.0.0.1", "localhost", "::1"):
+            raise Failure("SURGEGATE_URL is not on this host. To load it, name it with --url.")
+        yield target
+    except SurgegateError as error:
+        raise Failure(harmless(str(error))) from None
+
+
+@contextlib.contextmanager
+def staging(url: str | None, reports: Path, keep: bool) -> Iterator[Stage]:
+    """A stage that is cleared however the block ends. All that can be checked beforehand is."""
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    with aiming(url) as target:
+        _ = target.buyer_secret, target.payment_secret, list_sales(target)
+        with _writing(reports):
+            reports.mkdir(parents=True, exist_ok=True)
+        stage = Stage(target)
+        try:
+            try:
+                yield stage
+            finally:
+                if not keep:
+                    say("Purging the test sales")
+                    stage.clear()
+        except KeyboardInterrupt:
+            sys.exit(_INTERRUPTED)
+        finally:
+            if stage.sale_ids:
+                there = f" --url {target.url}" if url else ""
+                say(f"Test sales are left. To remove them: surgegate load purge --campaign {stage.campaign}{there}")
+
+
+def write_report(stage: Stage, reports: Path, name: str, passed: bool, parts: Sequence[Run | Climb]) -> Path:
+    now = datetime.now(UTC)
+    file = reports / f"{name}-{now:%Y%m%d-%H%M%S}-{stage.campaign[-4:]}.html"
+    with _writing(file):
+        file.write_text(report.page(name, stage.target.url, now, passed, parts), "utf-8")
+    return file
+
+
+def run_text(run: Run) -> str:
+    answers = table(("kind", "answer", "count", "a second"), wording.answers(run), "<<>>")
+    return _paragraphs(
+        _lines(wording.summary(run)), answers, _lines(wording.audit(run)), verdict_table(run.verdict), _lines(run.notes)
+    )
+
+
+def climb_text(climb: Climb) -> str:
+    steps = table(wording.STEP_HEADINGS, wording.steps(climb), ">>>>>>")
+    verdict = verdict_table(climb.knee.verdict) if climb.knee else ""
+    limit = climb.limit and f"Recommended: {wording.limit_command(climb)}"
+    return _paragraphs(f"Scenario {climb.scenario}\n{steps}", _lines(wording.findings(climb)), verdict, limit or "")
+
+
+def _lines(lines: Sequence[str]) -> str:
+    return "\n".join(map(harmless, lines))
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(path, error.strerror or error) from error

@@ -1,0 +1,88 @@
+"""The deployment under test: its URL, its secrets, and its admin API."""
+
+import dataclasses
+import re
+import time
+from collections.abc import Mapping
+from typing import TypeVar
+
+import msgspec
+import urllib3
+
+from app.config import BadSetting, Settings
+from app.domain.errors import Conflict, Invalid, NotFound, SurgegateError, Unauthorized, Unavailable
+
+_Answer = TypeVar("_Answer")
+
+_URL = re.compile(r"https?://([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[A-Za-z0-9._~/-]*)?")
+_ERRORS = {401: Unauthorized, 404: NotFound, 409: Conflict, **dict.fromkeys((429, 502, 503, 504), Unavailable)}
+_PATIENCE_S = 15
+_TIMEOUT = urllib3.Timeout(connect=5, read=130)  # an audit adds up every order
+_RETRY_AFTER_S = 0.25
+
+
+class _Problem(msgspec.Struct):
+    code: str
+    detail: str
+
+
+class Target:
+    """Each secret is read from `environ` when it is first needed, as the service reads it."""
+
+    def __init__(self, url: str, environ: Mapping[str, str]) -> None:
+        if not _URL.fullmatch(url):
+            raise Invalid("url: must be like https://shop.example or http://127.0.0.1:8000, with no login or query")
+        self.url = url.rstrip("/")
+        self._environ = environ
+        headers = {"Authorization": f"Bearer {self._secret('admin_token').decode()}"}
+        self._http = urllib3.PoolManager(headers=headers | {"Content-Type": "application/json"}, retries=False)
+        self._has_answered = False
+
+    @property
+    def buyer_secret(self) -> bytes:
+        return self._secret("buyer_secret")
+
+    @property
+    def payment_secret(self) -> bytes:
+        return self._secret("payment_secret")
+
+    def admin(self, method: str, path: str, answer: type[_Answer], body: object = None) -> _Answer:
+        """Make a call that is safe to repeat. A deployment that has answered before gets some time to recover."""
+        until = time.monotonic() + _PATIENCE_S
+        while True:
+            try:
+                return self.ask_once(method, path, answer, body)
+            except Unavailable:
+                if not self._has_answered or time.monotonic() > until:
+                    raise
+                time.sleep(_RETRY_AFTER_S)
+
+    def ask_once(
+        self, method: str, path: str, answer: type[_Answer], body: object = None, timeout_s: float | None = None
+    ) -> _Answer:
+        url, data = f"{self.url}/admin/v1{path}", None if body is None else msgspec.json.encode(body)
+        try:
+            response = self._http.request(method, url, body=data, timeout=timeout_s or _TIMEOUT)
+        except urllib3.exceptions.HTTPError as error:
+            raise Unavailable(f"{self.url} does not answer: {error.__cause__ or error}") from None
+        self._has_answered = True
+        error_type = _ERRORS.get(response.status, SurgegateError)
+        try:
+            if response.status < 300:
+                return msgspec.json.decode(response.data, type=answer)
+            problem = msgspec.json.decode(response.data, type=_Problem)
+        except msgspec.DecodeError:
+            error_type = Unavailable if error_type is Unavailable else SurgegateError
+            raise error_type(f"{method} {url}: status {response.status}, and not from Surgegate's admin API") from None
+        raise error_type(f"{method} {url}: {problem.detail}", code=problem.code)
+
+    def _secret(self, name: str) -> bytes:
+        variable = f"SURGEGATE_{name.upper()}"
+        if not self._environ.get(variable):
+            raise BadSetting(f"{variable} is not set. Give it the value that {self.url} has.")
+        parse = next(setting.metadata["parse"] for setting in dataclasses.fields(Settings) if setting.name == name)
+        try:
+            newest: bytes = parse(self._environ[variable])[0]
+        except ValueError as error:
+            raise BadSetting(f"{variable}: {error}") from None
+        return newest

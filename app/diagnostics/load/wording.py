@@ -1,0 +1,81 @@
+"""The sentences and rows that the terminal and the HTML report both show."""
+
+from app.diagnostics.load.charts import number
+from app.diagnostics.load.plans import RATE_COUNTS
+from app.diagnostics.load.rehearsal import Climb
+from app.diagnostics.load.run import Run
+
+STEP_HEADINGS = ("connections", "rate/s", "sustained/s", "p95 ms", "refused %", "errors %", "audit", "")
+
+
+def summary(run: Run) -> list[str]:
+    plan, figures = run.plan, run.figures
+    crowd = f" from {figures.buyers:,} buyers" if figures.buyers else ""
+    held_to = f" It was held to {number(plan.rate)} a second." if plan.rate else ""
+    return [
+        f"{figures.requests:,} requests{crowd} in {figures.seconds:.1f} s, on {plan.connections:,} connections.",
+        f"The rate counts {RATE_COUNTS[plan.scenario]}.{held_to}",
+        f"Latency of all answers: p50 {number(figures.p50_ms)} ms, p95 {number(figures.p95_ms)} ms,"
+        f" p99 {number(figures.p99_ms)} ms, longest {number(figures.max_ms)} ms.",
+        f"The generator used {figures.generator_cpu_pct:.0f}% of a core.",
+    ]
+
+
+def answers(run: Run) -> list[tuple[str, str, str, str]]:
+    """Kind, answer, count and count a second."""
+    figures = run.figures
+    repeats = {"second answer": figures.repeats} if figures.repeats else {}
+    kinds = {"success": figures.successes, "refusal": figures.refusals, "error": figures.errors, "repeat": repeats}
+    return [
+        (kind, name, f"{count:,}", number(count / figures.seconds))
+        for kind, counts in kinds.items()
+        for name, count in counts.items()
+    ]
+
+
+def audit(run: Run) -> list[str]:
+    books = run.audit
+    lines = [
+        f"Audit {'ok' if books.ok else 'FAILED'}: {books.accepted:,} orders accepted and {books.stored:,} in MySQL,"
+        f" {books.payments:,} payments accepted and {books.paid:,} applied.",
+        *books.faults,
+    ]
+    if books.sales > 1:
+        lines.append(f"{books.sold_out:,} of {books.sales:,} sales sold out, at {run.plan.stock:,} units each.")
+    if books.ok and run.stored_after_s:
+        lines.append(
+            f"MySQL had them all {run.stored_after_s:.1f} s after the load."
+            f" With that wait, the rate is {number(run.sustained_qps)} a second."
+        )
+    return lines
+
+
+def steps(climb: Climb) -> list[tuple[str, ...]]:
+    return [
+        (
+            f"{run.plan.connections:,}",
+            *map(number, (run.figures.qps, run.sustained_qps, run.figures.p95_ms)),
+            *map(number, (run.figures.refusal_pct, run.figures.error_pct)),
+            "ok" if run.audit.ok else "FAILED",
+            "knee" if run is climb.knee else "",
+        )
+        for run in climb.steps
+    ]
+
+
+def findings(climb: Climb) -> list[str]:
+    last = climb.steps[-1]
+    stop = f"It stopped at {last.plan.connections:,} connections: {climb.stopped_because}."
+    return [
+        stop,
+        *last.audit.faults,
+        *last.notes,
+        *([] if climb.knee else ["No step was healthy: no limit is advised."]),
+    ]
+
+
+def limit_command(climb: Climb) -> str:
+    """The command that sets the recommended limit, or nothing. Each scenario has a limit of its own name."""
+    if not (limit := climb.limit):
+        return ""
+    return f"surgegate rules limit {climb.scenario} --rate-per-s {limit.rate_per_s:.0f} --burst {limit.burst}"

@@ -1,0 +1,67 @@
+"""Remove a test sale and all that it made, from MySQL, Redis and the rules."""
+
+from time import monotonic
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from app.domain.rules import Rules
+from app.protection.rulebook import Rulebook
+from app.services.catalog import Catalog
+from app.stores.clock import Clock
+from app.stores.mysql.accounts import Accounts
+from app.stores.mysql.eraser import Eraser, require_test
+from app.stores.redis.shelves import Shelves
+
+_TURN_S = 2.0
+
+
+class Purged(Struct):
+    """The rows that this call deleted. Until `done`, the sale is ended and still listed: call again."""
+
+    sale_id: str
+    rows: int
+    done: bool
+
+
+class Purge:
+    def __init__(
+        self, accounts: Accounts, eraser: Eraser, shelves: Shelves, rulebook: Rulebook, catalog: Catalog, clock: Clock
+    ) -> None:
+        self._accounts = accounts
+        self._eraser = eraser
+        self._shelves = shelves
+        self._rulebook = rulebook
+        self._catalog = catalog
+        self._clock = clock
+
+    def run(self, sale_id: str, for_s: float = _TURN_S) -> Purged:
+        """Purge for about `for_s`. `Conflict` for a real sale. Safe to retry, wherever it was cut short.
+
+        A queued order that is stored meanwhile goes with a later batch, and one that comes after the last is dropped.
+        """
+        until, rows = monotonic() + for_s, 0
+        self._withdraw(sale_id)
+        while True:
+            erased, done = self._eraser.erase_some(sale_id)
+            rows += erased
+            if done or monotonic() >= until:
+                break
+        if done:
+            self._shelves.forget(sale_id)  # again: a resync that began before the withdrawal may have loaded it
+            self._catalog.announce()
+        return Purged(sale_id, rows, done)
+
+    def _withdraw(self, sale_id: str) -> None:
+        """End and retire the sale, so that it takes no order and no keeper brings it back to Redis."""
+        with self._accounts.editing(sale_id) as account:
+            require_test(account.sale)
+            account.sale, account.retired = replace(account.sale, ends_ms=self._clock.now_ms() - 1), True
+        self._catalog.announce()
+        self._shelves.forget(sale_id)
+        self._rulebook.set(dict.fromkeys(_rules_of(sale_id, self._rulebook.latest())))
+
+
+def _rules_of(sale_id: str, rules: Rules) -> list[str]:
+    limits = [f"limits/{key}" for key in rules.limits if key.partition(":")[2] == sale_id]
+    return limits + [f"circuits/{scope}" for scope in rules.circuits if scope == sale_id]

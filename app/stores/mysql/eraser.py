@@ -1,0 +1,42 @@
+"""Delete a test sale's rows, a bounded batch at a time, and the sale's own row last."""
+
+from app.domain.errors import Conflict, unknown_sale
+from app.domain.sales import Sale
+from app.stores.mysql.database import Database
+from app.stores.mysql.rows import ACCOUNT_COLUMNS, read_account
+
+# Events go first, so that the shop hears no more of the sale.
+_TABLES = ("event_batches", "deliveries", "payments", "orders", "archive")
+_BATCH = 500
+_LOCK = f"SELECT {ACCOUNT_COLUMNS} FROM sales WHERE id = %s FOR UPDATE"
+_ANNOUNCE = "UPDATE documents SET version = version + 1 WHERE name = 'catalog'"
+
+
+def require_test(sale: Sale) -> None:
+    if not sale.test:
+        raise Conflict("This is a real sale. Only a test sale can be purged.", code="not_a_test_sale", field="sale")
+
+
+class Eraser:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def erase_some(self, sale_id: str) -> tuple[int, bool]:
+        """Delete a batch. Returns its size, and whether the sale is gone. Safe to retry.
+
+        Each batch holds the sale's lock and reads its flag anew. So no order is stored between the last batch and
+        the end of the sale, and a real sale that has since taken the id is never touched.
+        """
+        with self._database.session() as session:
+            (found,) = session.begin(session.sql(_LOCK, sale_id))
+            if not found:
+                raise unknown_sale()
+            require_test(read_account(found[0]).sale)
+            rows = 0
+            for table in _TABLES:
+                rows += session.change(f"DELETE FROM {table} WHERE sale_id = %s LIMIT %s", sale_id, _BATCH - rows)
+                if rows == _BATCH:
+                    session.commit()
+                    return rows, False
+            session.commit(session.sql("DELETE FROM sales WHERE id = %s", sale_id), _ANNOUNCE)
+            return rows + 1, True
