@@ -42,7 +42,9 @@ class Upkeep:
 
     def run_once(self) -> None:
         """Start whatever needs doing. A long resync goes on in the background, and holds up no other sale."""
-        accounts, differing = self._accounts.live(), {}
+        now_ms, differing = self._clock.now_ms(), {}
+        # Buyers wait for the sales that are still on, and the smallest of those are back soonest.
+        accounts = sorted(self._accounts.live(), key=lambda account: (account.sale.has_ended(now_ms), account.orders))
         for account, shelf in zip(accounts, self._shelves.look_all([a.sale.id for a in accounts]), strict=True):
             sale_id = account.sale.id
             if shelf is None:

@@ -23,9 +23,10 @@ _SETUP = (
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;"
     "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', innodb_lock_wait_timeout = 1"
 )
-# A process that freezes inside a transaction would keep its sale locked. So the server hangs up on it.
-_BEGIN = "SET SESSION wait_timeout = 2; BEGIN"
-_END = "SET SESSION wait_timeout = 28800"
+# A process that freezes inside a transaction would keep its sale locked. So the server hangs up on it,
+# whether it stops between statements, halfway through sending one, or while reading an answer.
+_BEGIN = "SET SESSION wait_timeout = 2, net_read_timeout = 2, net_write_timeout = 2; BEGIN"
+_END = "SET SESSION wait_timeout = 28800, net_read_timeout = DEFAULT, net_write_timeout = DEFAULT"
 _SIGNAL, _MYSQL_CHECK_FAILED, _MARIADB_CHECK_FAILED = 1644, 3819, 4025
 _KILL_TIMEOUT_S = 1.0
 

@@ -5,6 +5,7 @@ pipelines after a timeout. So this routes by itself, over redis-py's connections
 """
 
 import contextlib
+import itertools
 import random
 from collections.abc import Iterator, Sequence
 from time import monotonic
@@ -22,15 +23,17 @@ from app.domain.breaker import BreakerPolicy
 from app.domain.errors import Unavailable
 from app.stores.batching import Batch, Batcher
 from app.stores.clock import Clock
+from app.stores.deadline import remaining_s
 from app.stores.redis.command import Argument, Command, Reply
 from app.stores.redis.node import BREAKER_POLICY, Address, Node, connection_to
 
 _MAX_ATTEMPTS = 12
 _MIGRATION_PAUSE_S = 0.03
 _MAP_LASTS_S = 1.0
+_SPARE_WAIT_S = 0.15  # for an answer that another node can give as well
 _LISTEN_PING_S = 2.0
 
-Sent = tuple[Node, Batch[Command, Reply], int]
+Sent = tuple[Node, Command, Batch[Command, Reply], int]
 
 
 class Shard(Struct):
@@ -47,12 +50,13 @@ class Redis:
         self._server, self._clock, self._replicas = server, clock, replicas
         seeds = [self._node(address) for address in server.addresses]
         self._slots = [Shard(seeds[0], [])] * (REDIS_CLUSTER_HASH_SLOTS if server.cluster else 1)
+        self._primaries = seeds[:1]
         self._mapper = Batcher(self._map_slots, size=1000)
         self._mapped_at = 0.0
 
     def run(self, command: Command, wait_s: float | None = None) -> Reply:
         """Run one command. After `Unavailable`, a write may or may not have happened."""
-        return self._finish(command, self._start(command), wait_s or self.timeout_s)
+        return self._finish(self._start(command), wait_s or self.timeout_s)
 
     def value(self, command: Command) -> Any:
         return self.run(command).value
@@ -62,25 +66,24 @@ class Redis:
         until = monotonic() + (wait_s or self.timeout_s)
         values: list[Any] = []
         for first in range(0, len(commands), 1000):
-            started = [(command, self._start(command)) for command in commands[first : first + 1000]]
-            for command, sent in started:
+            for sent in [self._start(command) for command in commands[first : first + 1000]]:
                 try:
-                    values.append(self._finish(command, sent, until - monotonic()).value)
+                    values.append(self._finish(sent, until - monotonic()).value)
                 except Unavailable as error:
                     values.append(error)
         return values
 
-    def ask(self, node: Node, *args: Argument) -> Any:
+    def ask(self, node: Node, *args: Argument, wait_s: float | None = None) -> Any:
         """Put a question to one server."""
         batch, place = node.send(Command((), args))
-        value = batch.wait(self.timeout_s)[place].value
+        value = batch.wait(wait_s or self.timeout_s)[place].value
         if isinstance(value, Exception):
             raise _refusal(node, value)
         return value
 
     def primaries(self) -> list[Node]:
         self._keep_map_fresh()
-        return list(dict.fromkeys(shard.primary for shard in self._slots))
+        return self._primaries
 
     def primary_for(self, key: str) -> Node:
         return self._shard(key).primary
@@ -116,44 +119,42 @@ class Redis:
         shard = self._shard(command.keys[0])
         node = shard.primary
         # Only a replica that every write waits for is sure to show a buyer their own last write.
-        if command.from_replica and node.facts.run_id and 0 < len(shard.replicas) <= node.replicas_wanted:
+        if command.from_replica and node.is_replicated and 0 < len(shard.replicas) <= node.replicas_wanted:
             replica = random.choice(shard.replicas)
-            if node.facts.replicas and replica.breaker.is_ready(self._clock.now_ms()):
+            if replica.is_ready:
                 node, command = replica, replace(command, run_id=node.facts.run_id)
-        return node, *node.send(command)
+        return node, command, *node.send(command)
 
-    def _finish(self, command: Command, sent: Sent, wait_s: float) -> Reply:
-        node, batch, place = sent
+    def _finish(self, sent: Sent, wait_s: float) -> Reply:
+        node, command, batch, place = sent
         until = monotonic() + wait_s
         for _ in range(_MAX_ATTEMPTS):
             try:
-                reply = batch.wait(until - monotonic())[place]
-            except Unavailable:
-                if not command.from_replica or node is self.primary_for(command.keys[0]):
-                    raise
-                node = self.primary_for(command.keys[0])
-            else:
+                reply = batch.wait(min(until - monotonic(), _SPARE_WAIT_S if command.run_id else wait_s))[place]
                 if not isinstance(reply.value, Exception):
                     return reply
                 node, command = self._redirect(node, command, reply.value)
+            except Unavailable:
+                if not command.run_id:
+                    raise
+                node, command = self.primary_for(command.keys[0]), replace(command, run_id="")
             batch, place = node.send(command)
         raise Unavailable("Redis is moving this sale between shards.", store="redis")
 
     def _redirect(self, node: Node, command: Command, error: Exception) -> tuple[Node, Command]:
         """Where and how to send again a command that Redis did not run."""
         if isinstance(error, exceptions.NoScriptError):
-            command = replace(command, with_source=True)
-            return node if command.asking else self.primary_for(command.keys[0]), command
+            return node, replace(command, with_source=True)
         if isinstance(error, exceptions.TryAgainError):
-            gevent.sleep(_MIGRATION_PAUSE_S)
-            return self.primary_for(command.keys[0]), replace(command, asking=False)
+            gevent.sleep(remaining_s(_MIGRATION_PAUSE_S))
+            return self.primary_for(command.keys[0]), replace(command, asking=False, run_id="")
         if not isinstance(error, exceptions.AskError):
             raise _refusal(node, error)
         target = self._node((error.host or node.address[0], error.port))
         moved = isinstance(error, exceptions.MovedError)
         if moved:
             self._slots[error.slot_id] = Shard(target, [])
-        return target, replace(command, asking=not moved)
+        return target, replace(command, asking=not moved, run_id="")
 
     def _node(self, address: Address) -> Node:
         if address not in self.nodes:
@@ -172,13 +173,15 @@ class Redis:
     def _map_slots(self, _: None, askers: list[None]) -> list[None]:
         """Ask nodes who serves which slots, the healthiest first, until one answers."""
         nodes = random.sample(list(self.nodes.values()), len(self.nodes))
-        for node in sorted(nodes, key=lambda node: node.breaker.state.open_until_ms):
+        nodes.sort(key=lambda node: node.breaker.state.open_until_ms)
+        for wait_s, node in itertools.product((_SPARE_WAIT_S, self.timeout_s), nodes):
             with contextlib.suppress(Unavailable):
-                for first, last, *members in self.ask(node, "CLUSTER", "SLOTS"):
+                for first, last, *members in self.ask(node, "CLUSTER", "SLOTS", wait_s=wait_s):
                     primary, *replicas = (
                         self._node((host.decode() if host else node.address[0], port)) for host, port, *_ in members
                     )
                     self._slots[first : last + 1] = [Shard(primary, replicas)] * (last + 1 - first)
+                self._primaries = list(dict.fromkeys(shard.primary for shard in self._slots))
                 break
         return askers
 

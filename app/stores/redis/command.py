@@ -24,7 +24,7 @@ class Command(Struct, gc=False):
     # Set on the way, by the router:
     asking: bool = False
     with_source: bool = False
-    run_id: str = ""
+    run_id: str = ""  # the primary's, when a replica is asked
 
     def wire(self, run_id: str) -> tuple[Argument, ...]:
         if not self.script:

@@ -1,5 +1,6 @@
 """What a Redis server says of itself, as far as the promises depend on it."""
 
+import re
 from typing import Any, Self
 
 from msgspec import Struct
@@ -8,6 +9,8 @@ QUESTIONS = (
     ("INFO", "server", "replication"),
     ("CONFIG", "GET", "appendonly", "appendfsync", "no-appendfsync-on-rewrite", "maxmemory*"),
 )
+
+_LONGEST_LAG_S = 2  # a replica reports once a second, and lag is counted in whole seconds
 
 
 def parse_info(info: bytes) -> dict[str, str]:
@@ -19,6 +22,7 @@ class Facts(Struct, frozen=True):
     run_id: str = ""  # new at each start, so a sale stamped with another was restored, moved or failed over
     version: str = ""
     replicas: int = 0
+    replicas_in_step: int = 0  # a frozen or loading replica stays connected for a minute or more
     syncs_each_write: bool = False
     evicts: bool = False
 
@@ -29,10 +33,12 @@ class Facts(Struct, frozen=True):
         words = [] if isinstance(config, Exception) else [word.decode() for word in config]
         setting = dict(zip(words[::2], words[1::2], strict=True)).get
         syncing = (setting("appendonly"), setting("appendfsync"), setting("no-appendfsync-on-rewrite"))
+        lags = re.findall(rb"state=online,offset=\d+,lag=(\d+)", info)
         return cls(
             run_id=said["run_id"],
             version=said["redis_version"],
             replicas=int(said["connected_slaves"]),
+            replicas_in_step=sum(int(lag) <= _LONGEST_LAG_S for lag in lags),
             syncs_each_write=syncing == ("yes", "always", "no"),
             evicts=setting("maxmemory", "0") != "0" and setting("maxmemory-policy") != "noeviction",
         )

@@ -1,11 +1,14 @@
 """One Redis server: a single pipelined connection that all greenlets share, behind its own breaker."""
 
+import socket
+import ssl
 from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
 import gevent
 import redis
+from msgspec.structs import replace
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -16,12 +19,24 @@ from app.stores.batching import Batch, Batcher
 from app.stores.clock import Clock
 from app.stores.redis.command import Argument, Command, Reply
 from app.stores.redis.facts import QUESTIONS, Facts
+from app.stores.tls import tls_context
 
 BREAKER_POLICY = BreakerPolicy(failures=3, open_ms=500, reopen_ms=1000, probe_ms=1000)
 _FACTS_LAST_S = 1.0
 _REPLICA_WAIT_MS = 200
 
 Address = tuple[str, int]
+
+
+class _TlsConnection(redis.Connection):
+    """redis-py's own would trust the system's authorities beside the one that the URL names."""
+
+    def __init__(self, context: ssl.SSLContext, **options: Any) -> None:
+        super().__init__(**options)
+        self._context = context
+
+    def _connect(self) -> socket.socket:
+        return self._context.wrap_socket(super()._connect(), server_hostname=self.host)
 
 
 def connection_to(server: Server, address: Address, timeout_s: float | None) -> redis.Connection:
@@ -39,9 +54,8 @@ def connection_to(server: Server, address: Address, timeout_s: float | None) -> 
         "protocol": 2,
         "client_name": "surgegate",
     }
-    if server.tls:
-        return redis.SSLConnection(ssl_ca_certs=server.ca, ssl_check_hostname=True, **options)
-    return redis.Connection(**options)
+    context = tls_context(server)
+    return _TlsConnection(context, **options) if context else redis.Connection(**options)
 
 
 class Node:
@@ -50,10 +64,9 @@ class Node:
         self.name = f"{address[0]}:{address[1]}"
         self.breaker = Breaker(BREAKER_POLICY)
         self.facts = Facts()
-        self.replicas_wanted = max(replicas, server.cluster)
+        self.replicas_wanted = max(replicas, int(server.cluster))
         self.commands = self.round_trips = self.refusals = 0
         self.busy_s = 0.0
-        self._cluster = server.cluster
         self._clock = clock
         self._timeout_s = timeout_s
         self._connection = connection_to(server, address, timeout_s)
@@ -64,6 +77,16 @@ class Node:
     def waiting(self) -> int:
         return self._batcher.waiting()
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether a command would be sent, if only as the breaker's probe."""
+        return self.breaker.is_ready(self._clock.steady_ms())
+
+    @property
+    def is_replicated(self) -> bool:
+        """Whether as many replicas keep up as a write must wait for."""
+        return 0 < self.replicas_wanted <= self.facts.replicas_in_step
+
     def send(self, command: Command) -> tuple[Batch[Command, Reply], int]:
         """Queue a command. An error that Redis answers with becomes the reply's value."""
         return self._batcher.join(None, command)
@@ -73,7 +96,7 @@ class Node:
         self._connection.disconnect()
 
     def _flush(self, _: None, commands: list[Command]) -> list[Reply]:
-        permit = self.breaker.try_acquire(self._clock.now_ms())
+        permit = self.breaker.try_acquire(self._clock.steady_ms())
         if permit is None:
             self.refusals += len(commands)
             raise Unavailable("Redis is not answering.", store="redis")
@@ -83,12 +106,12 @@ class Node:
                 replies = self._pipeline(commands)
         except (redis.RedisError, OSError) as error:
             self.close()
-            self.breaker.fail(permit, self._clock.now_ms(), str(error))
+            self.breaker.fail(permit, self._clock.steady_ms(), str(error))
             failure = TimedOut if isinstance(error, redis.TimeoutError) else Unavailable
             raise failure(f"Redis at {self.name}: {error}", store="redis") from error
         finally:
             self.busy_s += monotonic() - started
-        self.breaker.succeed(permit, self._clock.now_ms())
+        self.breaker.succeed(permit, self._clock.steady_ms())
         self.commands += len(commands)
         self.round_trips += 1
         return replies
@@ -96,28 +119,20 @@ class Node:
     def _pipeline(self, commands: list[Command]) -> list[Reply]:
         if monotonic() - self._facts_at > _FACTS_LAST_S:
             self._learn_facts()
-        wire: list[tuple[Argument, ...]] = []
-        places = []
-        for command in commands:
-            if command.asking:
-                wire.append(("ASKING",))
-            places.append(len(wire))
-            wire.append(command.wire(self.facts.run_id))
+        wire, places = _lay_out(commands, self.facts.run_id)
         # WAIT counts only this connection's writes, and would only time out with too few replicas.
-        waits = 0 < self.replicas_wanted <= self.facts.replicas and any(c.durable for c in commands)
+        waits = self.is_replicated and any(command.durable for command in commands)
         if waits:
             wire.append(("WAIT", self.replicas_wanted, _REPLICA_WAIT_MS))
         values = self._exchange(wire)
-        if self.replicas_wanted:
-            kept = waits and isinstance(values[-1], int) and values[-1] >= self.replicas_wanted
-        else:
-            kept = self.facts.syncs_each_write
+        if waits and not (isinstance(values[-1], int) and values[-1] >= self.replicas_wanted):
+            self.facts = replace(self.facts, replicas_in_step=0)  # until the next look, neither wait nor read
+        kept = waits and self.is_replicated if self.replicas_wanted else self.facts.syncs_each_write
         durable = kept and not self.facts.evicts
         return [Reply(values[place], durable) for place in places]
 
     def _learn_facts(self) -> None:
-        # READONLY lets a cluster replica serve reads, and changes nothing on a primary.
-        info, config, *_ = self._exchange([*QUESTIONS, ("READONLY",)] if self._cluster else QUESTIONS)
+        info, config = self._exchange(QUESTIONS)
         if isinstance(info, Exception):
             raise redis.ConnectionError(f"INFO was refused, and Redis 7 or later is needed: {info}")
         self.facts, self._facts_at = Facts.of(info, config), monotonic()
@@ -136,3 +151,19 @@ class Node:
             except redis.ResponseError as error:
                 values.append(error)
         return values
+
+
+def _lay_out(commands: list[Command], run_id: str) -> tuple[list[tuple[Argument, ...]], list[int]]:
+    """What to send, and where among the answers each command's is."""
+    wire: list[tuple[Argument, ...]] = []
+    places = []
+    for command in commands:
+        if command.asking:
+            wire.append(("ASKING",))
+        if command.run_id:
+            wire.append(("READONLY",))
+        places.append(len(wire))
+        wire.append(command.wire(run_id))
+        if command.run_id:  # left on, it would let a deposed primary answer reads as if nothing had happened
+            wire.append(("READWRITE",))
+    return wire, places
