@@ -73,6 +73,11 @@ drill-hotkey: $(VENV)/.installed-dev ## Read one key over 5,000 connections, wit
 bench-slowlog: $(VENV)/.installed-dev ## Compare `diagnose slowlog` with pt-query-digest on 200 MB
 	@$(BIN)/python -m tests.load.slowlog_benchmark $(ARGS)
 
+.PHONY: chaos
+chaos: $(VENV)/.installed-dev ## Inject faults under load and check the promises (TOPOLOGY=cluster, ARGS=--help)
+	@$(BIN)/surgegate local install >&2
+	@exec $(BIN)/python -m tests.chaos $(SHAPE) $(ARGS)
+
 lint: $(VENV)/.installed-dev ## Check style, types and import rules
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .

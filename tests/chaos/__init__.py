@@ -1,0 +1,1 @@
+"""Real faults under real load, and a checker of the five promises. `make chaos` runs it."""

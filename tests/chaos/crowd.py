@@ -1,0 +1,213 @@
+"""A paced crowd that buys, retries, reads, pays and cancels, and remembers what it was told."""
+
+import asyncio
+import base64
+import hmac
+import itertools
+import random
+import re
+import threading
+import time
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from time import monotonic
+
+import msgspec
+
+from app.domain.tokens import sign_token
+from app.local.ports import HOST
+
+NO_ANSWER = "no answer"
+
+_CONNECTIONS = 192
+_GIVE_UP_S = 15
+_SMALL_SHARE = 0.06
+_SMALL_BUYERS = 300
+# The chance of each step that may follow an order. An order may draw several, which then race.
+_AFTER_LARGE = {"buy": 0.03, "read": 0.02, "pay": 0.03, "cancel": 0.01}
+_AFTER_SMALL = {"buy": 0.3, "read": 0.2, "pay": 0.5, "cancel": 0.25}
+_LENGTH = re.compile(rb"content-length: (\d+)")
+
+
+class Purchase(msgspec.Struct, gc=False):
+    """One Idempotency-Key, and all that was said of it."""
+
+    sale: str
+    buyer: str
+    key: str
+    quantity: int
+    id: str = ""
+    amount_minor: int = 0
+    accepted_between: tuple[float, float] | None = None  # when the first 2xx was asked for, and came
+    said_stored: bool = False
+    in_doubt: bool = False  # an attempt got no verdict, and may yet take effect
+    refused: bool = False
+    payment: str = ""  # its outcome
+    paid_between: tuple[float, float] | None = None
+    cancelled: bool = False
+    forgotten: str = ""  # an answer that denied the order after it had been accepted
+
+
+@dataclass
+class Window:
+    """What became of the requests sent in one stretch of time."""
+
+    answers: Counter = field(default_factory=Counter)  # by step and answer
+    waits_s: list = field(default_factory=list)
+    first_sold_at: dict = field(default_factory=dict)  # by large sale
+
+
+class Crowd:
+    """Runs in a thread of its own, from `start` to `stop`. `large` and `small` name the sales to buy from."""
+
+    def __init__(self, ports, settings, seed, rate_per_s):
+        self.large, self.small = [], []
+        self.purchases = []
+        self.window = Window()
+        self._ports, self._settings = ports, settings
+        self._random = random.Random(seed)
+        self._gap_s, self._next_at = 1 / rate_per_s, 0.0
+        self._later = deque(maxlen=5000)  # steps to take or retry; buyers at the far end give up
+        self._keys = itertools.count()
+        self._stopping = False
+        self._failure = None
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def start(self):
+        self._thread.start()
+
+    def stop(self):
+        """Wait for the requests under way."""
+        self._stopping = True
+        self._thread.join()
+        if self._failure:
+            raise self._failure
+
+    def watch(self):
+        """Begin a new window, and return it."""
+        self.window = Window()
+        return self.window
+
+    def _run(self):
+        async def everyone():
+            ports = itertools.islice(itertools.cycle(self._ports), _CONNECTIONS)
+            await asyncio.gather(*(self._shop(_Connection(port)) for port in ports))
+
+        try:
+            asyncio.run(everyone())
+        except Exception as error:
+            self._failure = error
+
+    async def _shop(self, connection):
+        while not self._stopping:
+            now = monotonic()
+            self._next_at = max(self._next_at + self._gap_s, now - 0.05)
+            if self._next_at > now:
+                await asyncio.sleep(self._next_at - now)
+            await self._take(connection, *self._next_step())
+        connection.close()
+
+    def _next_step(self):
+        luck = self._random
+        if self._later and luck.random() < 0.25:
+            return self._later.popleft()
+        draw, key = luck.random(), str(next(self._keys))
+        if draw < 0.01:
+            return "page", Purchase(luck.choice(self.large), "", "", 0)
+        if draw < 0.02 and self.purchases and (old := luck.choice(self.purchases)).id:
+            return "buy", old
+        if draw < 0.02 + _SMALL_SHARE:
+            purchase = Purchase(self.small[-1], f"b{luck.randrange(_SMALL_BUYERS)}", key, luck.randint(1, 2))
+        else:
+            purchase = Purchase(luck.choice(self.large), f"u{key}", key, 1)
+        self.purchases.append(purchase)
+        return "buy", purchase
+
+    async def _take(self, connection, step, purchase):
+        window, asked_at, is_replay = self.window, monotonic(), bool(purchase.id)
+        status, body = await connection.ask(self._request(step, purchase))
+        between = asked_at, monotonic()
+        answer = NO_ANSWER if not status else f"{status} {body.get('code', '')}" if status >= 400 else str(status)
+        window.answers["replay" if step == "buy" and is_replay else step, answer] += 1
+        window.waits_s.append(between[1] - asked_at)
+        if step == "page":
+            return
+        if status in (0, 429) or status >= 500:
+            purchase.in_doubt = True
+            self._later.append((step, purchase))
+        elif step == "buy":
+            self._note_order(purchase, status, body, between)
+            if status < 300 and not is_replay and purchase.sale in self.large:
+                window.first_sold_at.setdefault(purchase.sale, between[1])
+        elif status == 404:
+            purchase.forgotten = f"{step} got {answer}"
+        elif step == "pay" and status < 300:
+            purchase.payment, purchase.paid_between = body["outcome"], between
+        elif step == "cancel" and status < 300:
+            purchase.cancelled = True
+
+    def _note_order(self, purchase, status, body, between):
+        if purchase.id and (status != 200 or body["id"] != purchase.id):
+            purchase.forgotten = f"a retry got {status} {body.get('code') or body['id']}"
+        if status >= 300:
+            purchase.refused = not purchase.id
+            return
+        if not purchase.id:
+            purchase.id, purchase.amount_minor, purchase.accepted_between = body["id"], body["amount_minor"], between
+            chances = _AFTER_LARGE if purchase.sale in self.large else _AFTER_SMALL
+            self._later.extend((step, purchase) for step, chance in chances.items() if self._random.random() < chance)
+        purchase.said_stored |= body["status"] != "accepted" and not purchase.forgotten
+
+    def _request(self, step, purchase):
+        sale = f"/v1/sales/{purchase.sale}"
+        if step == "page":
+            return _http("GET", sale)
+        if step == "pay":
+            return self._payment(purchase)
+        token = sign_token(self._settings.buyer_secret[0], purchase.buyer, 2**32)
+        headers = f"Authorization: Bearer {token}\r\n"
+        if step == "buy":
+            headers += f"Idempotency-Key: {purchase.key}\r\n"
+            return _http("POST", f"{sale}/orders", headers, f'{{"quantity":{purchase.quantity}}}')
+        order = f"{sale}/orders/{purchase.id}"
+        return _http("GET", order, headers) if step == "read" else _http("POST", f"{order}/cancel", headers)
+
+    def _payment(self, purchase):
+        facts = {"sale_id": purchase.sale, "order_id": purchase.id, "amount_minor": purchase.amount_minor}
+        body, stamp = msgspec.json.encode(facts | {"payment_id": "pay"}).decode(), int(time.time())
+        mac = hmac.digest(self._settings.payment_secret[0], f"m.{stamp}.{body}".encode(), "sha256")
+        signature = base64.b64encode(mac).decode()
+        headers = f"webhook-id: m\r\nwebhook-timestamp: {stamp}\r\nwebhook-signature: v1,{signature}\r\n"
+        return _http("POST", "/v1/payments", headers, body)
+
+
+def _http(method, path, headers="", body=""):
+    return f"{method} {path} HTTP/1.1\r\nHost: shop\r\n{headers}Content-Length: {len(body)}\r\n\r\n{body}".encode()
+
+
+class _Connection:
+    def __init__(self, port):
+        self._port = port
+        self._reader = self._writer = None
+
+    async def ask(self, request):
+        """The status and the body, or 0 if the connection failed. Nothing is sent twice."""
+        try:
+            async with asyncio.timeout(_GIVE_UP_S):
+                if self._writer is None or self._reader.at_eof():
+                    self.close()
+                    self._reader, self._writer = await asyncio.open_connection(HOST, self._port)
+                self._writer.write(request)
+                head = (await self._reader.readuntil(b"\r\n\r\n")).lower()
+                body = await self._reader.readexactly(int(_LENGTH.search(head)[1]))
+        except (OSError, asyncio.IncompleteReadError):
+            self.close()
+            return 0, {}
+        if b"connection: close" in head:
+            self.close()
+        return int(head[9:12]), msgspec.json.decode(body)
+
+    def close(self):
+        if self._writer:
+            self._writer.close()
+        self._reader = self._writer = None
