@@ -2,21 +2,48 @@
 
 from flask import Blueprint
 
-from app.api import admin_archive, admin_purge, admin_rules, admin_sales, health, monitoring, orders, payments, sales
+from app.api import (
+    admin_archive,
+    admin_purge,
+    admin_rules,
+    admin_sales,
+    admin_webhooks,
+    events,
+    health,
+    monitoring,
+    orders,
+    payments,
+    sales,
+)
 from app.api.application import Application
+from app.api.openapi import with_openapi
 from app.bootstrap import Backend
 from app.config import Settings
+from app.console import browser_client, demo
 from app.observing import observe
 
 
 def blueprints(settings: Settings) -> list[Blueprint]:
-    modules = (sales, orders, payments, admin_sales, admin_purge, admin_rules, admin_archive, health, monitoring)
-    return [module.api for module in modules]
+    modules = (
+        sales,
+        orders,
+        payments,
+        admin_sales,
+        admin_orders,
+        admin_purge,
+        admin_rules,
+        admin_archive,
+        health,
+        monitoring,
+    )
+    hand_off = (events, admin_webhooks)
+    pages = (browser_client, demo) if settings.demo else (browser_client,)
+    return [module.api for module in (*modules, *hand_off)] + [module.pages for module in pages]
 
 
 def start_application(settings: Settings) -> Application:
     backend = Backend(settings, role="web")
-    application = Application(backend, blueprints(settings), observe(backend))
+    application = Application(backend, with_openapi(blueprints(settings)), observe(backend))
     backend.start()
     backend.every(0.25, backend.redis_watch.check)
     backend.every(0.1, application.gate.refresh_state)

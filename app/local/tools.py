@@ -32,6 +32,8 @@ NEEDS = {
         _PHP,
         _NGINX,
         _WRK,
+        Tool(("curl",), "curl", "curl"),
+        Tool(("jq",), "jq", "jq"),
         Tool(("h2load",), "nghttp2-client"),
         Tool(("chromium", "chromium-browser", "google-chrome"), "chromium"),
         Tool(("prometheus",), "prometheus", "prometheus"),
