@@ -4,7 +4,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from app.stores.mysql.locks import Lock, Thread, Wait
@@ -15,7 +15,7 @@ _SUSPECTS = 5
 
 class Branch(Thread):
     waits_for: Lock | None = None  # a root waits only in a deadlock
-    blocks: list["Branch"] = []
+    blocks: list["Branch"] = field(default_factory=list)
     holds_up: int = 0  # all the threads below it
 
 

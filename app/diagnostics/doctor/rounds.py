@@ -1,7 +1,7 @@
 """Run every check side by side, under one deadline, so that no server can keep the others from being seen."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import gevent
 
@@ -48,7 +48,7 @@ class Doctor:
         self._clock = clock
         self._variables: dict[str, str] = {}
         self._mysql_ahead_ms: float | None = None  # of this host
-        self._reports: list[fleet_checks.Report] | None = None
+        self._reports: Sequence[fleet_checks.Report] | None = None
 
     def examine(self) -> list[Finding]:
         checks = (lambda: check_redis(self._redis), self._mysql, self._rabbitmq, self._processes)
@@ -77,7 +77,7 @@ class Doctor:
     def _processes(self) -> Iterator[Finding]:
         try:
             self._control.versions()  # sets the clock
-            self._reports = reports = list(self._fleet.reports())
+            self._reports = reports = self._fleet.reports()
         except SurgegateError:
             detail = "processes, file limits, clocks and rules are read through Redis"
             yield Finding("fleet", "skipped", detail, "Mend Redis, and run this again.")

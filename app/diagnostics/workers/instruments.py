@@ -22,8 +22,10 @@ _LEAST_GROWTH_BYTES = 16_384  # in each half
 Sizes = dict[str, tuple[int, int]]  # bytes and objects, by line
 
 
-class LoopMonitor(PeriodicMonitoringThread):  # type: ignore[misc]
+class LoopMonitor(PeriodicMonitoringThread):
     """gevent's monitor, keeping the blocking stack in place of its report, which walks the whole heap."""
+
+    _greenlet_tracer: Any
 
     def __init__(self) -> None:
         self._blocks: dict[object, Block] = {}
@@ -34,7 +36,7 @@ class LoopMonitor(PeriodicMonitoringThread):  # type: ignore[misc]
     def worst(self) -> list[Block]:
         return sorted(self._blocks.values(), key=lambda block: -block.total_ms)[:_LISTED]
 
-    def monitor_blocking(self, hub: Any) -> None:
+    def monitor_blocking(self, hub: Any) -> None:  # type: ignore[override]  # its caller ignores the result
         """Runs in a thread of its own, every 100 ms."""
         since, self._looked_at = self._looked_at, monotonic()
         last, self._last = self._last, None

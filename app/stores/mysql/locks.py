@@ -26,7 +26,7 @@ _MYSQL_WAITS = """
 _THREADS = """
     SET SESSION time_zone = 'SYSTEM';
     SELECT list.ID, list.USER, list.HOST, list.DB, list.STATE, list.TIME, list.INFO,
-        TIMESTAMPDIFF(SECOND, trx.trx_started, NOW()), COALESCE(trx.trx_rows_locked, 0)
+        TIMESTAMPDIFF(SECOND, trx.trx_started, NOW()), CAST(COALESCE(trx.trx_rows_locked, 0) AS SIGNED)
     FROM information_schema.PROCESSLIST list
     LEFT JOIN information_schema.INNODB_TRX trx ON trx.trx_mysql_thread_id = list.ID;
     SET SESSION time_zone = DEFAULT
@@ -68,7 +68,7 @@ def read_locks(database: Database) -> tuple[list[Wait], dict[int, Thread]]:
     with database.session() as session:
         ((version, instrumented),) = session.rows("SELECT VERSION(), @@performance_schema")
         waits, _, listed, _ = session.run(_MARIADB_WAITS if "MariaDB" in version else _MYSQL_WAITS, _THREADS)
-        last_queries = dict(session.rows(_LAST_QUERIES)) if instrumented else {}
+        last_queries: dict[int, str] = dict(session.rows(_LAST_QUERIES)) if instrumented else {}
     threads = {row[0]: Thread(*row) for row in listed}
     for thread in threads.values():
         if thread.query is None:
