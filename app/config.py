@@ -143,6 +143,11 @@ class Settings:
     mysql_pool_size: int = _read_by(_count, 8)
     web_workers: int = _read_by(_count, 1)
     demo: bool = _read_by(_switch, False)
+    metrics: bool = _read_by(_switch, True)
+    traces_per_s: int = _read_by(_count, 0)
+    tenant: str = _read_by(_matching(r"[A-Za-z0-9._-]{1,64}", "up to 64 letters, digits, . _ or -"), "")
+    log_format: str = _read_by(_matching("auto|json|text", "auto, json or text"), "auto")
+    log_level: str = _read_by(_matching("(?i)debug|info|warning|error", "debug, info, warning or error"), "info")
 
 
 def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:

@@ -11,7 +11,7 @@ import gevent
 from app.bootstrap import Backend
 from app.config import BadSetting, load_settings
 from app.domain.roles import ROLES
-from app.telemetry.logs import configure_logs
+from app.observing import observe
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +22,14 @@ def run(roles: list[str]) -> str | None:
         return f"Name one or more roles: {', '.join(ROLES)}."
     try:
         backend = Backend(load_settings(), role="+".join(roles))
+        traces = observe(backend)
     except BadSetting as error:
         return f"Error: {error}"
-    configure_logs()
     for number in (signal.SIGTERM, signal.SIGINT):
         gevent.signal_handler(number, backend.stopping.set)
     with contextlib.ExitStack() as exits:
+        if traces:
+            exits.callback(traces.close)
         backend.start()
         for role in dict.fromkeys(roles):
             importlib.import_module(f"workers.{role}").start(backend, exits)

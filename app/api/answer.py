@@ -19,7 +19,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Answer:
-    __slots__ = ("_lean", "body", "code", "etag", "headers", "status", "status_line")
+    __slots__ = ("_lean", "body", "code", "etag", "fault", "headers", "status", "status_line")
 
     def __init__(self, status: int, headers: Headers, body: Iterable[bytes], code: str = "", etag: str = "") -> None:
         self.status = status
@@ -28,6 +28,7 @@ class Answer:
         self.body = body  # a list, unless it is streamed
         self.code = code  # of a problem
         self.etag = etag
+        self.fault: BaseException | None = None  # the cause of a 5xx that the service did not choose
         self._lean: Answer | None = None
 
     def not_modified(self) -> "Answer":

@@ -1,6 +1,5 @@
 """Blueprints whose views declare who may call them and what they take, and need no Flask context."""
 
-import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,12 +9,10 @@ from flask import Blueprint, Response, current_app, request
 
 from app.api.answer import Answer
 from app.api.call import Call
-from app.api.problems import failure, problem, throttled
-from app.domain.errors import SurgegateError, Unavailable, WriteFailed
+from app.api.faults import answer_to
+from app.api.problems import throttled
 from app.domain.parsing import parse_json
 from app.stores.deadline import deadline
-
-log = logging.getLogger(__name__)
 
 View = Callable[..., Answer]
 Caller = Literal["anyone", "buyer", "buyer or shop", "shop", "signed", "admin"]
@@ -38,13 +35,8 @@ class Endpoint:
     def answer(self, call: Call, arguments: dict[str, Any]) -> Answer:
         try:
             return self._run(call, arguments)
-        except SurgegateError as error:
-            if isinstance(error, Unavailable | WriteFailed):
-                log.info("%s %s: %s", self.method, self.rule, error)
-            return failure(error, candid=self.caller == "admin")
-        except Exception:
-            log.exception("%s %s failed", self.method, self.rule)
-            return problem(500, "internal_error", "The service failed. Retry with the same key.")
+        except Exception as error:
+            return answer_to(error, candid=self.caller == "admin")
 
     def _run(self, call: Call, arguments: dict[str, Any]) -> Answer:
         caller, auth = self.caller, call.auth

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
 
 import gevent
 
@@ -10,15 +10,16 @@ from app.api.answer import Answer
 from app.api.auth import Auth, Environ
 from app.api.call import query_of
 from app.api.cors import PREFLIGHT, Cors
-from app.api.problems import failure, refusal, throttled
+from app.api.faults import answer_to
+from app.api.problems import refusal, throttled
 from app.api.proxies import Proxies
 from app.bootstrap import Backend
-from app.domain.errors import Unavailable
 from app.domain.rules import ALL_SALES, Rules
 from app.protection.hot_cache import HotCache
 from app.protection.limiter import Throttled
 from app.protection.shedding import Work, degraded_upstream
 from app.stores.deadline import deadline
+from app.telemetry.meters import RouteMeter
 
 _ANSWER_WITHIN_S = 0.9
 _SALES = "/v1/sales"
@@ -27,15 +28,27 @@ _OPEN = [("x-circuit-state", "open")]
 _DEGRADED = [("x-circuit-state", "degraded")]
 
 
+class Views(Protocol):
+    """What stands behind the gate."""
+
+    meter_of: Callable[[str, str], RouteMeter]  # by method and path
+
+    def dispatch(self, environ: Environ) -> Answer: ...
+
+    def note_fault(self, environ: Environ, answer: Answer, took_s: float) -> None: ...
+
+
 class Gate:
-    def __init__(self, backend: Backend, auth: Auth, dispatch: Callable[[Environ], Answer]) -> None:
+    def __init__(self, backend: Backend, auth: Auth, views: Views) -> None:
         settings = backend.settings
         self.pages: HotCache[Answer] = HotCache(settings.web_workers, keeps=lambda answer: answer.status == 200)
         self._backend = backend
         self._limiter = backend.limiter
         self._shedder = backend.shedder
         self._auth = auth
-        self._dispatch = dispatch
+        self._dispatch = views.dispatch
+        self._note_fault = views.note_fault
+        self._meter_of = views.meter_of if settings.metrics else None
         self._proxies = Proxies(settings.trusted_proxies)
         self._cors = Cors(settings.cors_origins) if settings.cors_origins else None
         backend.rulebook.watch(self._adopt)
@@ -50,8 +63,10 @@ class Gate:
                 answer = self._serve_buyer(environ, path, now, is_degraded)
             else:
                 answer = self._run(environ, _SHOP_WORK.get(path), now, is_degraded)
-        except Unavailable as error:
-            answer = failure(error)
+        except Exception as error:
+            answer = answer_to(error)
+        if answer.fault:
+            self._note_fault(environ, answer, monotonic() - now)
         if answer.code == "circuit_open":
             state = _OPEN
         elif is_degraded:
@@ -63,6 +78,8 @@ class Gate:
         headers = answer.headers + state
         if self._cors and is_for_buyers:
             headers += self._cors.headers(environ.get("HTTP_ORIGIN", ""))
+        if meter_of := self._meter_of:
+            meter_of(environ["REQUEST_METHOD"], path).count(answer.status, answer.code, monotonic() - now)
         start_response(answer.status_line, headers)
         return answer.body
 

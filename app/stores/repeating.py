@@ -5,28 +5,43 @@ from collections.abc import Callable
 
 from gevent.event import Event
 
-from app.domain.errors import Unavailable
+from app.domain.errors import Busy, Unavailable
 
 log = logging.getLogger(__name__)
 
 _RETRY_S = 0.25
 _FAULT_PAUSE_S = 1.0
 
+_outages: dict[object, str] = {}  # for each job that is waiting, the store that is out, if it is known
+
 
 def repeat(job: Callable[[], object], every_s: float, stop: Event) -> None:
     """A job that returns True has more to do, and runs again at once. An outage is logged once."""
-    name, failing = getattr(job, "__qualname__", "job"), False
-    while not stop.is_set():
-        try:
-            pause_s = 0 if job() is True else every_s
-            if failing:
-                log.info("%s has recovered", name)
-            failing = False
-        except Unavailable as error:
-            if not failing:
-                log.warning("%s is waiting: %s", name, error)
-            pause_s, failing = _RETRY_S, True
-        except Exception:
-            log.exception("%s failed", name)
-            pause_s = _FAULT_PAUSE_S
-        stop.wait(pause_s)
+    name = getattr(job, "__qualname__", "job")
+    try:
+        while not stop.is_set():
+            stop.wait(_run(job, name, every_s))
+    finally:
+        _outages.pop(job, None)
+
+
+def awaited_stores() -> list[str]:
+    """The stores that this process's jobs cannot reach."""
+    return sorted(set(_outages.values()) - {""})
+
+
+def _run(job: Callable[[], object], name: str, every_s: float) -> float:
+    """Returns how long to pause."""
+    try:
+        has_more = job() is True
+    except Unavailable as error:
+        if job not in _outages:
+            log.warning("%s is waiting: %s", name, error)
+        _outages[job] = "" if isinstance(error, Busy) else error.store
+        return _RETRY_S
+    except Exception:
+        log.exception("%s failed", name)
+        return _FAULT_PAUSE_S
+    if _outages.pop(job, None) is not None:
+        log.info("%s has recovered", name)
+    return 0 if has_more else every_s
