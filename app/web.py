@@ -4,6 +4,7 @@ from flask import Blueprint
 
 from app.api import (
     admin_archive,
+    admin_orders,
     admin_purge,
     admin_rules,
     admin_sales,
