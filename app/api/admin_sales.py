@@ -30,7 +30,7 @@ class CancelForm(Struct, forbid_unknown_fields=True):
 @api.handles("GET /admin/v1/sales", "admin", {200: AccountList})
 def list_accounts(call: Call, query: CampaignQuery) -> Answer:
     """List every sale, or a campaign's."""
-    accounts = [a for a in call.backend.accounts.all() if query.campaign in (None, a.sale.campaign)]
+    accounts = call.backend.accounts.all(query.campaign)
     return json_answer(AccountList([_view(call, account) for account in accounts]))
 
 
@@ -104,7 +104,8 @@ def audit_campaign(call: Call, campaign: str) -> Answer:
 
 def _pause_all(call: Call, campaign: str, paused: bool) -> Answer:
     sales = call.backend.sales
-    return json_answer(AccountList([_view(call, sales.pause(s, paused)) for s in sales.ids(campaign=campaign)]))
+    accounts = sales.pause_all(sales.ids(campaign=campaign), paused)
+    return json_answer(AccountList([_view(call, account) for account in accounts]))
 
 
 def _view(call: Call, account: Account) -> AccountView:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from app.cli.choosing import sale_or_campaign
 from app.cli.context import with_backend
 from app.cli.output import json_option, print_json, progress, table
-from app.cli.sales import sale_or_campaign
 from app.domain.errors import Busy
 
 if TYPE_CHECKING:

@@ -1,32 +1,23 @@
 """`surgegate sales`: create, list and steer sales."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from app.cli.choosing import chosen_sales, sale_or_campaign
 from app.cli.context import given, with_backend
 from app.cli.output import json_option, print_json, shorten, table
+from app.cli.sheets import export, import_sales
+from app.domain.defaults import DEFAULT_BUYER_LIMIT, DEFAULT_HOLD_S
 
 if TYPE_CHECKING:
     from app.bootstrap import Backend
     from app.domain.sales import Account
 
 
-def sale_or_campaign(command: Callable[..., None]) -> Callable[..., None]:
-    campaign = click.option("--campaign", help="Every sale of this campaign, instead of SALE.")
-    return click.argument("sale", required=False)(campaign(command))
-
-
-def chosen_sales(backend: "Backend", sale: str | None, campaign: str | None) -> list[str]:
-    if bool(sale) == bool(campaign):
-        raise click.UsageError("Name either a SALE or a --campaign.")
-    return backend.sales.ids(sale, campaign)
-
-
-@click.group()
+@click.group(commands=[export, import_sales])
 def sales() -> None:
-    """Create, list, pause and end sales."""
+    """Create, import, pause, end and export sales."""
 
 
 @sales.command()
@@ -36,8 +27,8 @@ def sales() -> None:
 @click.option("--price-minor", required=True, type=int, help="In the currency's minor unit: 1999 is 19.99.")
 @click.option("--currency", required=True, help="Three letters, such as USD.")
 @click.option("--stock", required=True, type=int, help="The total, sold units included.")
-@click.option("--per-buyer-limit", default=1, show_default=True)
-@click.option("--hold-s", default=900, show_default=True, help="How long a buyer has to pay.")
+@click.option("--per-buyer-limit", default=DEFAULT_BUYER_LIMIT, show_default=True)
+@click.option("--hold-s", default=DEFAULT_HOLD_S, show_default=True, help="How long a buyer has to pay.")
 @click.option("--grace-s", default=30, show_default=True, help="How much longer a payment may take to arrive.")
 @click.option("--starts-at", help="RFC 3339, such as 2030-11-11T00:00:00+08:00.")
 @click.option("--ends-at", help="RFC 3339.")
@@ -62,7 +53,7 @@ def put(backend: "Backend", sale: str, if_absent: bool, as_json: bool, **fields:
 @with_backend
 def list_sales(backend: "Backend", campaign: str | None, as_json: bool) -> None:
     """List sales with their stored counts."""
-    show_accounts(backend, [a for a in backend.accounts.all() if campaign in (None, a.sale.campaign)], as_json)
+    show_accounts(backend, backend.accounts.all(campaign), as_json)
 
 
 @sales.command()
@@ -71,7 +62,7 @@ def list_sales(backend: "Backend", campaign: str | None, as_json: bool) -> None:
 @with_backend
 def pause(backend: "Backend", as_json: bool, **which: str | None) -> None:
     """Take no new orders. Replays, payments and cancels go on."""
-    show_accounts(backend, [backend.sales.pause(s, True) for s in chosen_sales(backend, **which)], as_json)
+    show_accounts(backend, backend.sales.pause_all(chosen_sales(backend, **which), True), as_json)
 
 
 @sales.command()
@@ -80,7 +71,7 @@ def pause(backend: "Backend", as_json: bool, **which: str | None) -> None:
 @with_backend
 def resume(backend: "Backend", as_json: bool, **which: str | None) -> None:
     """End a pause."""
-    show_accounts(backend, [backend.sales.pause(s, False) for s in chosen_sales(backend, **which)], as_json)
+    show_accounts(backend, backend.sales.pause_all(chosen_sales(backend, **which), False), as_json)
 
 
 @sales.command()
@@ -89,7 +80,7 @@ def resume(backend: "Backend", as_json: bool, **which: str | None) -> None:
 @with_backend
 def end(backend: "Backend", as_json: bool, **which: str | None) -> None:
     """End a sale now. Its holds run out as usual."""
-    show_accounts(backend, [backend.sales.end(s) for s in chosen_sales(backend, **which)], as_json)
+    show_accounts(backend, backend.sales.end_all(chosen_sales(backend, **which)), as_json)
 
 
 @sales.command()
@@ -115,17 +106,7 @@ def show_accounts(backend: "Backend", accounts: list["Account"], as_json: bool) 
         return
     headings = ("sale", "state", "stock", "held", "paid", "price_minor", "currency", "campaign", "title")
     rows = [
-        (
-            v.id,
-            v.state,
-            v.stock,
-            v.held,
-            v.paid,
-            v.price_minor,
-            v.currency,
-            v.campaign or "",
-            shorten(v.title, 40),
-        )
+        (v.id, v.state, v.stock, v.held, v.paid, v.price_minor, v.currency, v.campaign or "", shorten(v.title, 40))
         for v in views
     ]
     click.echo(table(headings, rows, "<<>>>>"))

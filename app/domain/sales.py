@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
-from app.domain.errors import Invalid
+from app.domain.errors import Conflict, Invalid
 from app.domain.times import Moment, to_ms
 
 # A name goes into URLs and Redis hash tags, so it keeps to characters that are plain in both.
@@ -18,6 +18,16 @@ HoldSeconds = Annotated[int, Meta(ge=1, le=_YEAR_S)]
 SaleState = Literal["scheduled", "open", "sold_out", "paused", "ended"]
 
 is_name = re.compile(_NAME).match
+
+
+class StockTaken(Conflict):
+    """A cut would go below what is held and paid. `taken` has the units of each sale that refuses."""
+
+    def __init__(self, taken: dict[str, int]) -> None:
+        super().__init__(
+            f"stock: {max(taken.values())} units are taken already", code="stock_below_taken", field="stock"
+        )
+        self.taken = taken
 
 
 class Sale(Struct, frozen=True, kw_only=True):

@@ -1,28 +1,57 @@
-"""Create and edit sales. Redis never offers more than MySQL will take: a cut goes there first, a raise last."""
+"""Create and edit sales, any number in one MySQL transaction.
+
+Redis never offers more than MySQL will take: a cut in stock goes there first, and everything else last.
+Each edit has a version, and the higher one wins. The keeper's resync settles one that is left half done.
+"""
 
 import contextlib
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Iterable, Mapping
 from time import monotonic
+from typing import TypeVar
 
 import gevent
+from msgspec import Struct
 from msgspec.structs import replace
 
-from app.domain.errors import Busy, Conflict, NotFound
-from app.domain.sales import Account, Sale
+from app.domain.errors import Busy, Conflict, NotFound, SurgegateError, Unavailable, unknown_sale
+from app.domain.sales import Account, Sale, StockTaken
 from app.services.catalog import Catalog
 from app.services.resync import Resync
 from app.stores.clock import Clock
-from app.stores.mysql.accounts import Accounts
-from app.stores.redis.shelves import Shelves
+from app.stores.mysql.accounts import Accounts, edit_conflict
+from app.stores.redis.terms import Terms
 
-_WARM_UP_WAIT_S = 4.0
-_WARM_UP_ORDERS = 2000  # a larger sale is left to the keeper, not loaded while someone waits
+T = TypeVar("T")
+Change = Callable[[Sale | None], Sale]  # from a sale's terms, or None if it is new. It may be asked more than once
+
+_BUSY_WAIT_S = 4.0
+_WARM_UP_ORDERS = 2000  # a larger sale is left to the keeper, not loaded while a request waits
+
+
+class Saved(Struct):
+    """What one transaction committed."""
+
+    accounts: list[Account] = []
+    before: dict[str, Sale] = {}  # the terms of those that existed
+
+    @property
+    def new_ids(self) -> set[str]:
+        return {account.sale.id for account in self.accounts} - self.before.keys()
+
+
+class _CutFirst(SurgegateError):
+    """Rolls an edit back until Redis has taken these stocks."""
+
+    def __init__(self, stocks: dict[str, int]) -> None:
+        super().__init__("Redis must take the cuts first.")
+        self.stocks = stocks
 
 
 class Sales:
-    def __init__(self, accounts: Accounts, shelves: Shelves, resync: Resync, catalog: Catalog, clock: Clock) -> None:
+    def __init__(self, accounts: Accounts, terms: Terms, resync: Resync, catalog: Catalog, clock: Clock) -> None:
         self._accounts = accounts
-        self._shelves = shelves
+        self._terms = terms
         self._resync = resync
         self._catalog = catalog
         self._clock = clock
@@ -31,79 +60,143 @@ class Sales:
         """The one sale, or a campaign's, or all."""
         if sale_id:
             return [self._accounts.get(sale_id).sale.id]
-        found = [a.sale.id for a in self._accounts.all() if not campaign or a.sale.campaign == campaign]
+        found = self._accounts.ids(campaign)
         if campaign and not found:
             raise NotFound("No sale belongs to this campaign.", code="unknown_campaign", field="campaign")
         return found
 
     def create(self, sale: Sale) -> bool:
         """Add a sale and warm it, unless its id is taken."""
-        created = self._accounts.create(sale)
-        if created:
-            self._warm(sale.id)
-            self._catalog.announce()
-        return created
+        return not self._apply({sale.id: lambda old: old or sale}).before
 
     def put(self, sale: Sale) -> bool:
         """Create the sale (True) or replace its terms. Safe to repeat: `stock` is the total, and a pause stays."""
-        if self.create(sale):
-            return True
-        self.edit(sale.id, lambda old: _successor(old, sale))
-        return False
+        return not self._apply({sale.id: lambda old: successor(old, sale)}).before
 
     def pause(self, sale_id: str, paused: bool) -> Account:
-        return self.edit(sale_id, lambda sale: replace(sale, paused=paused))
+        return self.pause_all([sale_id], paused)[0]
+
+    def pause_all(self, sale_ids: Iterable[str], paused: bool) -> list[Account]:
+        return self.edit_all(sale_ids, lambda sale: replace(sale, paused=paused))
 
     def end(self, sale_id: str) -> Account:
+        return self.end_all([sale_id])[0]
+
+    def end_all(self, sale_ids: Iterable[str]) -> list[Account]:
         now_ms = self._clock.now_ms() - 1
-        return self.edit(sale_id, lambda sale: sale if sale.has_ended(now_ms) else replace(sale, ends_ms=now_ms))
+        return self.edit_all(sale_ids, lambda sale: sale if sale.has_ended(now_ms) else replace(sale, ends_ms=now_ms))
 
     def edit(self, sale_id: str, change: Callable[[Sale], Sale]) -> Account:
-        """Each edit has a version, and the higher one wins. The keeper's resync settles one that is left half done."""
-        with self._accounts.editing(sale_id) as account:
-            sale = change(account.sale)
-            is_cut = sale.stock < account.sale.stock and not account.retired
-            account.edits += 1
-            if not is_cut:
-                self._put_in_force(account, sale)
-        if is_cut:
-            account = self._cut(sale, account.edits)
-        elif not account.retired:
-            self._pass_on(account)
-        self._catalog.announce()
-        return account
+        return self.edit_all([sale_id], change)[0]
 
-    def _cut(self, sale: Sale, version: int) -> Account:
-        self._shelves.edit(sale, version, is_cut=True)
-        with self._accounts.editing(sale.id) as account:
-            if account.edits != version:
-                raise Busy("Another edit of this sale came between.", code="edit_conflict")
-            self._put_in_force(account, sale)
-        return account
+    def edit_all(self, sale_ids: Iterable[str], change: Callable[[Sale], Sale]) -> list[Account]:
+        def of_existing(old: Sale | None) -> Sale:
+            if old is None:
+                raise unknown_sale()
+            return change(old)
 
-    def _put_in_force(self, account: Account, sale: Sale) -> None:
-        if sale.stock < account.taken:
-            raise Conflict(f"stock: {account.taken} units are taken already", code="stock_below_taken", field="stock")
-        account.sale, account.version = sale, account.edits
-        account.retired &= sale.has_ended(self._clock.now_ms())
+        return self._apply(dict.fromkeys(sale_ids, of_existing)).accounts
 
-    def _pass_on(self, account: Account) -> None:
-        try:
-            self._shelves.edit(account.sale, account.version, is_cut=False)
-        except Busy:
-            if account.orders <= _WARM_UP_ORDERS:
+    def save(self, changes: Mapping[str, Change]) -> Saved:
+        """Commit all the changes or none. `publish` must follow."""
+        return _patiently(lambda: self._save(changes))
+
+    def publish(self, saved: Saved, warm_up_orders: float = _WARM_UP_ORDERS) -> None:
+        """Put saved terms in force in Redis, and load each sale that it lacks, up to so many orders."""
+        for account in self._terms.publish([a for a in saved.accounts if not a.retired], saved.new_ids):
+            if account.orders <= warm_up_orders:
                 self._warm(account.sale.id)
+        self._catalog.announce()
+
+    def _apply(self, changes: Mapping[str, Change]) -> Saved:
+        saved = self.save(changes)
+        self.publish(saved)
+        return saved
+
+    def _save(self, changes: Mapping[str, Change]) -> Saved:
+        try:
+            return self._commit(changes, {})
+        except _CutFirst as needed:
+            cuts = self._reserve_versions(needed.stocks)
+        versions = {sale.id: version for sale, version in cuts}
+        try:
+            self._terms.cut(cuts)
+            return self._commit(changes, versions)
+        except SurgegateError as error:
+            with contextlib.suppress(Unavailable):
+                self._take_back(versions)
+            if isinstance(error, _CutFirst):
+                raise edit_conflict() from None
+            raise
+
+    def _commit(self, changes: Mapping[str, Change], cut_versions: dict[str, int]) -> Saved:
+        """The one transaction. A cut passes only if Redis has it under the sale's latest version."""
+        saved, new, edited, uncut, taken = Saved(), [], [], {}, {}
+        with self._accounts.editing_many(len(changes)) as edits:
+            for sale_id, account in edits.lock(changes):
+                sale = changes[sale_id](account.sale if account else None)
+                if account is None:
+                    new.append(account := Account(sale, 0, 0, 0, 0, epoch=1, version=1, edits=1, retired=False))
+                else:
+                    saved.before[sale_id] = account.sale
+                    if sale.stock < account.taken:
+                        taken[sale_id] = account.taken
+                    elif _is_cut(account, sale) and cut_versions.get(sale_id) != account.edits:
+                        uncut[sale_id] = sale.stock
+                    elif sale != account.sale or account.version != account.edits:
+                        edited.append(self._put_in_force(account, sale))
+                saved.accounts.append(account)
+            if taken or uncut:
+                raise StockTaken(taken) if taken else _CutFirst(uncut)
+            edits.add(new)
+            edits.save(edited)
+        return saved
+
+    def _reserve_versions(self, stocks: dict[str, int]) -> list[tuple[Sale, int]]:
+        """Each sale with only its stock lowered, so that nothing else shows unless the edit commits."""
+        with self._accounts.editing_many(len(stocks)) as edits:
+            accounts = [a for sale_id, a in edits.lock(stocks) if a and a.sale.stock > stocks[sale_id]]
+            for account in accounts:
+                account.edits += 1
+            edits.save(accounts)
+        return [(replace(a.sale, stock=stocks[a.sale.id]), a.edits) for a in accounts]
+
+    def _take_back(self, cut_versions: dict[str, int]) -> None:
+        """Give Redis its stock back after a failed edit, except where a later edit has taken over."""
+        with self._accounts.editing_many(len(cut_versions)) as edits:
+            ours = [a for sale_id, a in edits.lock(cut_versions) if a and a.edits == cut_versions[sale_id]]
+            edits.save([self._put_in_force(account, account.sale) for account in ours])
+        self.publish(Saved(ours, {account.sale.id: account.sale for account in ours}))
+
+    def _put_in_force(self, account: Account, sale: Sale) -> Account:
+        account.sale = sale
+        account.version = account.edits = account.edits + 1
+        account.retired &= sale.has_ended(self._clock.now_ms())
+        return account
 
     def _warm(self, sale_id: str) -> None:
-        until = monotonic() + _WARM_UP_WAIT_S
-        while monotonic() < until:
-            with contextlib.suppress(Busy):  # the keeper got there first
-                return self._resync.run(sale_id)
-            gevent.sleep(0.02)
-        return self._resync.run(sale_id)
+        _patiently(lambda: self._resync.run(sale_id))
 
 
-def _successor(old: Sale, new: Sale) -> Sale:
-    if new.test != old.test:  # test sales can be purged, so a real one must never become one
+def successor(old: Sale | None, new: Sale) -> Sale:
+    """The terms that a sale has once `new` is put."""
+    if old and new.test != old.test:  # test sales can be purged, so a real one must never become one
         raise Conflict("test: cannot change once the sale exists", code="test_flag_fixed", field="test")
-    return replace(new, paused=old.paused)
+    return replace(new, paused=old.paused) if old else new
+
+
+def _is_cut(account: Account, sale: Sale) -> bool:
+    return sale.stock < account.sale.stock and not account.retired
+
+
+def _patiently(job: Callable[[], T]) -> T:
+    """Try again for a while if the keeper, or another edit, got there first."""
+    until = monotonic() + _BUSY_WAIT_S
+    while True:
+        is_last_try = monotonic() > until
+        try:
+            return job()
+        except Busy:
+            if is_last_try:
+                raise
+        gevent.sleep(random.uniform(0.01, 0.08))

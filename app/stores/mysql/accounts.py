@@ -1,20 +1,28 @@
 """The `sales` table: each sale's terms and counters."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import msgspec
 
-from app.domain.errors import unknown_sale
+from app.domain.errors import Busy, unknown_sale
 from app.domain.events import Event
-from app.domain.sales import Account, Sale
-from app.stores.mysql.database import Database, Session
+from app.domain.sales import Account
+from app.stores.mysql.database import Database, Row, Session
 from app.stores.mysql.ledger import insert_events
 from app.stores.mysql.rows import ACCOUNT_COLUMNS, read_account
+
+T = TypeVar("T")
 
 _SELECT = f"SELECT {ACCOUNT_COLUMNS} FROM sales"
 _LOCK = f"{_SELECT} WHERE id = %s FOR UPDATE"
 _ANNOUNCE = "UPDATE documents SET version = version + 1 WHERE name = 'catalog'"
+_SOME = f"{_SELECT} FORCE INDEX (PRIMARY) WHERE id IN %s ORDER BY id"
+_CAMPAIGN = "CAST(JSON_UNQUOTE(JSON_EXTRACT(terms, '$.campaign')) AS BINARY)"
+_EDITED = ("terms", "stock", "epoch", "version", "edits", "retired")
+_CHUNK = 500
+_SECONDS_A_SALE = 0.005
 _RECOUNT_TIMEOUT_S = 60
 
 # What a sale's counters `held`, `paid`, `orders` and `transitions` must be, by its orders.
@@ -36,28 +44,35 @@ class Accounts:
             raise unknown_sale()
         return read_account(found[0])
 
-    def all(self) -> list[Account]:
-        return [read_account(row) for row in self._database.rows(f"{_SELECT} ORDER BY id")]
+    def all(self, campaign: str | None = None) -> list[Account]:
+        return [read_account(row) for row in self._listed(_SELECT, campaign)]
 
     def live(self) -> list[Account]:
         return [read_account(row) for row in self._database.rows(f"{_SELECT} WHERE NOT retired ORDER BY id")]
 
-    def create(self, sale: Sale) -> bool:
-        """Add a sale, unless its id is taken."""
-        with self._database.session() as session:
+    def ids(self, campaign: str | None = None) -> list[str]:
+        return [sale_id for (sale_id,) in self._listed("SELECT id FROM sales", campaign)]
+
+    def find(self, sale_ids: Iterable[str]) -> dict[str, Account]:
+        """Those of these sales that exist."""
+        rows = (row for ids in _chunks(sorted(sale_ids)) for row in self._database.rows(_SOME, ids))
+        return {account.sale.id: account for account in map(read_account, rows)}
+
+    @contextlib.contextmanager
+    def editing_many(self, count: int) -> Iterator["Edits"]:
+        """One transaction over about so many sales. It commits when the block ends."""
+        with self._database.session(self._database.timeout_s + count * _SECONDS_A_SALE) as session:
             session.begin()
-            insert = "INSERT IGNORE INTO sales (id, terms, stock) VALUES (%s, %s, %s)"
-            created = session.change(insert, sale.id, _terms(sale), sale.stock)
-            if created:
-                session.commit(_ANNOUNCE)
-            return bool(created)
+            edits = Edits(session)
+            yield edits
+            session.commit(*edits.announcement())
 
     @contextlib.contextmanager
     def editing(self, sale_id: str) -> Iterator[Account]:
         """Lock a sale, and commit what the block does to its terms, epoch, versions and retirement."""
         with self._locked(sale_id) as (session, account):
             yield account
-            session.commit(*_save(session, account))
+            session.commit(_update(session, [account]), _ANNOUNCE)
 
     @contextlib.contextmanager
     def paused(self, sale_id: str) -> Iterator[Account]:
@@ -72,17 +87,22 @@ class Accounts:
                 return False
             account.retired = True
             event = Event("sale.settled", unsold=account.sale.stock - account.paid)
-            session.commit(*_save(session, account), insert_events(session, [(account, [event])], now_ms, False))
+            session.commit(
+                _update(session, [account]), _ANNOUNCE, insert_events(session, [(account, [event])], now_ms, False)
+            )
             return True
 
     def recount(self, sale_id: str) -> None:
         """Set a sale's counters from its orders, which are the truth."""
         with self._locked(sale_id, _RECOUNT_TIMEOUT_S) as (session, _):
-            held, paid, orders, transitions = session.rows(f"SELECT {COUNTS} FROM orders WHERE sale_id = %s", sale_id)[
-                0
-            ]
+            (counts,) = session.rows(f"SELECT {COUNTS} FROM orders WHERE sale_id = %s", sale_id)
             update = "UPDATE sales SET held = %s, paid = %s, orders = %s, transitions = %s WHERE id = %s"
-            session.commit(session.sql(update, held, paid, orders, transitions, sale_id))
+            session.commit(session.sql(update, *counts, sale_id))
+
+    def _listed(self, select: str, campaign: str | None) -> list[Row]:
+        if campaign:
+            return self._database.rows(f"{select} WHERE {_CAMPAIGN} = %s ORDER BY id", campaign)
+        return self._database.rows(f"{select} ORDER BY id")
 
     @contextlib.contextmanager
     def _locked(self, sale_id: str, timeout_s: float | None = None) -> Iterator[tuple[Session, Account]]:
@@ -93,20 +113,53 @@ class Accounts:
             yield session, read_account(found[0])
 
 
-def _terms(sale: Sale) -> str:
-    return msgspec.json.encode(sale).decode()
+class Edits:
+    """An open transaction. It talks to the server for each chunk of sales, which hangs up on a silent one."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._has_written = False
+
+    def lock(self, sale_ids: Iterable[str]) -> Iterator[tuple[str, Account | None]]:
+        """Each id with its sale, or None. In the order in which every other writer locks them."""
+        for ids in _chunks(sorted(sale_ids)):
+            found = {a.sale.id: a for a in map(read_account, self._session.rows(f"{_SOME} FOR UPDATE", ids))}
+            yield from ((sale_id, found.get(sale_id)) for sale_id in ids)
+
+    def add(self, accounts: Sequence[Account]) -> None:
+        for chunk in _chunks(accounts):
+            self._has_written = True
+            if self._session.change(f"INSERT IGNORE {_into(self._session, chunk)}") != len(chunk):
+                raise edit_conflict()
+
+    def save(self, accounts: Sequence[Account]) -> None:
+        """Write the terms, epoch, versions and retirement of locked sales."""
+        for chunk in _chunks(accounts):
+            self._has_written = True
+            self._session.run(_update(self._session, chunk))
+
+    def announcement(self) -> list[str]:
+        return [_ANNOUNCE] if self._has_written else []
 
 
-def _save(session: Session, account: Account) -> tuple[str, str]:
-    sale = account.sale
-    update = "UPDATE sales SET terms = %s, stock = %s, epoch = %s, version = %s, edits = %s, retired = %s WHERE id = %s"
-    values = (
-        _terms(sale),
-        sale.stock,
-        account.epoch,
-        account.version,
-        account.edits,
-        account.retired,
-        sale.id,
+def edit_conflict() -> Busy:
+    return Busy("Another edit of this sale came between.", code="edit_conflict")
+
+
+def _chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK))
+
+
+def _into(session: Session, accounts: Sequence[Account]) -> str:
+    rows = ",".join(
+        session.quote(
+            (a.sale.id, msgspec.json.encode(a.sale).decode(), a.sale.stock, a.epoch, a.version, a.edits, a.retired)
+        )
+        for a in accounts
     )
-    return session.sql(update, *values), _ANNOUNCE
+    return f"INTO sales (id, {', '.join(_EDITED)}) VALUES {rows}"
+
+
+def _update(session: Session, accounts: Sequence[Account]) -> str:
+    changes = ", ".join(f"{column} = VALUES({column})" for column in _EDITED)
+    return f"INSERT {_into(session, accounts)} ON DUPLICATE KEY UPDATE {changes}"

@@ -1,0 +1,191 @@
+"""`/openapi.json`: OpenAPI 3.1, generated from the endpoints' own records and types."""
+
+import inspect
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import msgspec
+from flask import Blueprint
+
+from app.api.answer import JSON, PROBLEM_JSON, Answer, public_answer
+from app.api.call import Call
+from app.api.endpoint import Api, Caller, Endpoint
+from app.api.orders import MAX_KEY_LENGTH
+from app.api.problems import Problem
+from app.domain.sales import Name
+
+Json = dict[str, Any]
+Csv = Annotated[str, "text/csv"]
+
+_MEDIA_TYPES: dict[object, str] = {Csv: "text/csv", str: "*/*", bytes: "*/*"}
+_PLACEHOLDER = re.compile(r"<(?:(\w+):)?(\w+)>")
+_SCHEMAS = "#/components/schemas/"
+
+_BEARER = {"type": "http", "scheme": "bearer"}
+_SCHEMES = {
+    "buyer": _BEARER | {"bearerFormat": "JWT", "description": "HS256, signed by the shop: `sub`, `exp`, `vip`."},
+    "shop": _BEARER | {"description": "SURGEGATE_SHOP_TOKEN."},
+    "admin": _BEARER | {"description": "SURGEGATE_ADMIN_TOKEN."},
+    "signed": {
+        "type": "apiKey",
+        "in": "header",
+        "name": "webhook-signature",
+        "description": "Standard Webhooks: `v1,` and the base64 HMAC-SHA256 of `id.timestamp.body`.",
+    },
+}
+_SIGNED_HEADERS = {
+    "webhook-id": ({"minLength": 1}, "Any id for this message. It is signed with the body."),
+    "webhook-timestamp": ({"pattern": "^[0-9]{1,11}$"}, "Seconds since 1970, within five minutes of now."),
+}
+_ORDER_HEADERS = {
+    "Idempotency-Key": (
+        {"minLength": 1, "maxLength": MAX_KEY_LENGTH},
+        "One for each attempt to buy. A retry with the same key gets the same order.",
+    )
+}
+_PROBLEMS = {
+    400: "The input is wrong, and nothing was changed. `field` names the place.",
+    401: "The token or the signature is missing or wrong.",
+    404: "There is no such thing, or it is another buyer's.",
+    409: "The state of the sale or the order forbids it. `code` says why.",
+    413: "The body is too large.",
+    422: "The key or id was used before, for something else.",
+    429: "A limit is spent. Retry with the same key.",
+    503: "Not now; a write may or may not have happened. Retry with the same key.",
+}
+_RETRY_AFTER = {"Retry-After": {"required": True, "description": "Seconds.", "schema": {"type": "integer"}}}
+
+
+def with_openapi(blueprints: list[Blueprint]) -> list[Blueprint]:
+    """These blueprints, and one more that describes them all."""
+    api = Api("openapi")
+    everything = [*blueprints, api]
+
+    @cache
+    def answer() -> Answer:
+        return public_answer(describe(blueprint for blueprint in everything if isinstance(blueprint, Api)))
+
+    @api.handles("GET /openapi.json", "anyone", {200: Json, 304: None})
+    def get_openapi(call: Call) -> Answer:
+        """Describe this API."""
+        return answer()
+
+    return everything
+
+
+def describe(apis: Iterable[Api]) -> Json:
+    endpoints = [(api.name, endpoint) for api in apis for endpoint in api.endpoints.values()]
+    shapes = list(dict.fromkeys([Problem, Name, *(shape for _, e in endpoints for shape in _shapes(e))]))
+    schemas, components = msgspec.json.schema_components(shapes, ref_template=_SCHEMAS + "{name}")
+    writer = _Writer(dict(zip(shapes, schemas, strict=True)), components)
+    paths: dict[str, Json] = {}
+    for tag, endpoint in endpoints:
+        path = paths.setdefault(_PLACEHOLDER.sub(r"{\2}", endpoint.rule), {})
+        path[endpoint.method.lower()] = writer.operation(tag, endpoint)
+    summary = "A flash-sale order service. Times are RFC 3339, and money is an integer of the currency's minor unit."
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Surgegate", "version": version("surgegate"), "description": summary},
+        "paths": paths,
+        "components": {"schemas": components, "responses": writer.problems(), "securitySchemes": _SCHEMES},
+    }
+
+
+class _Writer:
+    def __init__(self, schemas: dict[Any, Json], components: Json) -> None:
+        self._schemas = schemas
+        self._components = components
+
+    def operation(self, tag: str, endpoint: Endpoint) -> Json:
+        summary, _, rest = (inspect.getdoc(endpoint.view) or "").partition("\n\n")
+        about_query = self._resolved(endpoint.query).get("description", "") if endpoint.query else ""
+        problems = {str(status): {"$ref": f"#/components/responses/{status}"} for status in _problems(endpoint)}
+        operation = {
+            "operationId": endpoint.view.__name__,
+            "tags": [tag],
+            "summary": summary,
+            "description": f"{rest}\n\n{about_query}".strip(),
+            "security": _security(endpoint.caller),
+            "parameters": [*self._in_path(endpoint), *self._in_query(endpoint), *_in_headers(endpoint)],
+            "responses": problems | {str(s): self._response(s, shape) for s, shape in endpoint.answers.items()},
+        }
+        if endpoint.body:
+            is_required = bool(self._resolved(endpoint.body).get("required"))
+            operation["requestBody"] = {"required": is_required, "content": self._content(endpoint.body)}
+        return operation
+
+    def problems(self) -> Json:
+        content = {PROBLEM_JSON: {"schema": self._schemas[Problem]}}
+        return {
+            str(status): {"description": text, "content": content, "headers": _RETRY_AFTER if status >= 429 else {}}
+            for status, text in _PROBLEMS.items()
+        }
+
+    def _response(self, status: int, shape: Any) -> Json:
+        return {"description": HTTPStatus(status).phrase} | ({"content": self._content(shape)} if shape else {})
+
+    def _content(self, shape: Any) -> Json:
+        if shape in _MEDIA_TYPES:
+            return {_MEDIA_TYPES[shape]: {"schema": {"type": "string"}}}
+        return {JSON: {"schema": self._schemas[shape]}}
+
+    def _in_path(self, endpoint: Endpoint) -> Iterator[Json]:
+        for converter, name in _PLACEHOLDER.findall(endpoint.rule):
+            text = self._schemas[Name] if name == "sale_id" else {"type": "string", "minLength": 1}
+            schema = {"type": "integer", "minimum": 0} if converter == "int" else text
+            yield {"name": name, "in": "path", "required": True, "schema": schema}
+
+    def _in_query(self, endpoint: Endpoint) -> Iterator[Json]:
+        query = self._resolved(endpoint.query) if endpoint.query else {}
+        for name, schema in query.get("properties", {}).items():
+            yield {"name": name, "in": "query", "required": name in query["required"], "schema": _not_null(schema)}
+
+    def _resolved(self, shape: Any) -> Json:
+        schema = self._schemas[shape]
+        return dict(self._components[schema["$ref"].removeprefix(_SCHEMAS)] if "$ref" in schema else schema)
+
+
+def _shapes(endpoint: Endpoint) -> Iterator[Any]:
+    return (s for s in (endpoint.body, endpoint.query, *endpoint.answers.values()) if s and s not in _MEDIA_TYPES)
+
+
+def _security(caller: Caller) -> list[Json]:
+    return [{name: []} for name in caller.split(" or ") if name != "anyone"]
+
+
+def _in_headers(endpoint: Endpoint) -> Iterator[Json]:
+    is_order = endpoint.method == "POST" and endpoint.rule.endswith("/orders")
+    headers = _SIGNED_HEADERS if endpoint.caller == "signed" else _ORDER_HEADERS if is_order else {}
+    for name, (limits, text) in headers.items():
+        yield {
+            "name": name,
+            "in": "header",
+            "required": True,
+            "description": text,
+            "schema": {"type": "string", **limits},
+        }
+
+
+def _problems(endpoint: Endpoint) -> list[int]:
+    writes, takes_input = endpoint.method != "GET", bool(endpoint.body or endpoint.query or "<" in endpoint.rule)
+    can_happen = {
+        400: takes_input,
+        401: endpoint.caller != "anyone",
+        404: takes_input,
+        409: writes,
+        413: bool(endpoint.body),
+        422: writes and endpoint.caller in ("buyer", "signed"),
+        429: endpoint.rule.startswith("/v1/sales"),
+        503: True,
+    }
+    return [status for status, can in can_happen.items() if can]
+
+
+def _not_null(schema: Json) -> Json:
+    """A query has no null: such a parameter is left out."""
+    options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
+    return options[0] if len(options) == 1 else schema

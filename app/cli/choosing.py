@@ -1,0 +1,20 @@
+"""The argument and option by which a command takes one sale or a campaign."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from app.bootstrap import Backend
+
+
+def sale_or_campaign(command: Callable[..., None]) -> Callable[..., None]:
+    campaign = click.option("--campaign", help="Every sale of this campaign, instead of SALE.")
+    return click.argument("sale", required=False)(campaign(command))
+
+
+def chosen_sales(backend: "Backend", sale: str | None, campaign: str | None) -> list[str]:
+    if bool(sale) == bool(campaign):
+        raise click.UsageError("Name either a SALE or a --campaign.")
+    return backend.sales.ids(sale, campaign)

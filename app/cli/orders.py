@@ -1,0 +1,51 @@
+"""`surgegate orders`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from app.cli.context import given, with_backend
+from app.cli.output import harmless, json_option, print_json, table
+
+if TYPE_CHECKING:
+    from app.bootstrap import Backend
+    from app.services.explain import Story
+
+
+@click.group()
+def orders() -> None:
+    """Explain what became of an order."""
+
+
+@orders.command()
+@click.argument("order", required=False)
+@click.option("--buyer", help="This buyer's orders, instead of ORDER.")
+@click.option("--sale", help="Look in this sale only.")
+@click.option("--limit", default=100, show_default=True, help="How many of the buyer's latest orders.")
+@json_option
+@with_backend
+def explain(backend: "Backend", as_json: bool, **fields: Any) -> None:
+    """Tell one order's or one buyer's history, with what is still only in Redis or in the archive."""
+    from app.domain.parsing import parse_fields
+    from app.services.explain import Question
+
+    if bool(fields["order"]) == bool(fields["buyer"]):
+        raise click.UsageError("Name either an ORDER or a --buyer.")
+    history = backend.explain.answer(parse_fields(given(fields), Question))
+    if as_json:
+        print_json(history)
+        return
+    click.echo("\n\n".join(map(_told, history.orders)) or "This buyer has no orders.")
+    if history.more:
+        click.echo("There are older orders: raise --limit.", err=True)
+    for gap in history.gaps:
+        click.echo(harmless(f"This may not be all. {gap}"), err=True)
+
+
+def _told(story: "Story") -> str:
+    state = "no such order is known"
+    if story.order:
+        state = f"buyer {story.order.buyer_id}, {story.order.status}{'' if story.stored else ', not yet in MySQL'}"
+    steps = [(f"{step.at:%Y-%m-%d %H:%M:%S.%f}"[:-3], step.what, step.detail) for step in story.steps]
+    heading = harmless(f"Order {story.order_id} in sale {story.sale_id}: {state}")
+    return f"{heading}\n{table(('time (UTC)', 'what', 'detail'), steps)}"

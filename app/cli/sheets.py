@@ -1,0 +1,136 @@
+"""`surgegate sales import` and `surgegate sales export`."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from app.cli.choosing import chosen_sales, sale_or_campaign
+from app.cli.context import with_backend
+from app.cli.files import FileError, file_argument
+from app.cli.output import harmless, json_option, print_json
+
+if TYPE_CHECKING:
+    from app.bootstrap import Backend
+    from app.domain.sheet.table import Fault
+    from app.services.export import Kind
+    from app.services.importing import Difference, Imported
+
+_MAX_BYTES = 32 * 1024 * 1024
+_FAULTS_SHOWN = 50
+
+
+@click.command("import")
+@file_argument
+@click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
+@click.option("--currency", help="For rows that name none.")
+@click.option("--timezone", help="For times that have none, such as Europe/Berlin or +08:00.")
+@click.option("--decimal-mark", type=click.Choice([".", ","]), help="If the file does not show what 1.234 is.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="If it does not show what 01/02/2030 is.")
+@json_option
+@with_backend
+def import_sales(
+    backend: "Backend", file: Path, dry_run: bool, as_json: bool, timezone: str | None, **said: Any
+) -> None:
+    """Create and update sales from a CSV file: all of them, or none.
+
+    Rows are matched by id, and a column that is absent leaves that term alone. A new sale needs id, title,
+    price (or price_minor), currency and stock. Optional: sku, per_buyer_limit, hold_s (or hold_minutes),
+    grace_s, starts_at, ends_at, timezone, campaign, test.
+    """
+    from app.domain.sheet.dates import zone_named
+    from app.domain.sheet.table import Faulty
+    from app.domain.sheet.terms import Habits
+
+    try:
+        habits = Habits(timezone=zone_named(timezone) if timezone else None, **said)
+    except ValueError as error:
+        raise click.BadParameter(f"{timezone!r} {error}", param_hint="--timezone") from None
+    try:
+        result = backend.importer.run(_read(file), habits, dry_run)
+    except Faulty as faulty:
+        _show_faults(file, faulty.faults, as_json)
+        sys.exit(2)
+    (print_json if as_json else _show)(result)
+
+
+@click.command()
+@sale_or_campaign
+@click.option("--kind", type=click.Choice(["orders", "payments", "refunds"]), default="orders", show_default=True)
+@click.option("--output", "-o", type=click.Path(path_type=Path), help="A file, which appears only when it is whole.")
+@click.option("--verbatim", is_flag=True, help="For programs: no byte order mark, and no apostrophes before text.")
+@with_backend
+def export(backend: "Backend", kind: "Kind", output: Path | None, verbatim: bool, **which: str | None) -> None:
+    """Write stored orders, payments or refunds as CSV that is safe to open in a spreadsheet."""
+    pieces = backend.export.csv(kind, chosen_sales(backend, **which), verbatim)
+    try:
+        if output:
+            _write_whole(output, pieces)
+        else:
+            sys.stdout.buffer.writelines(pieces)
+            sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise  # click ends quietly, as after `| head`
+    except OSError as error:
+        raise FileError(output or Path("standard output"), error.strerror or error) from error
+
+
+def _read(file: Path) -> str:
+    try:
+        with file.open("rb") as source:
+            data = source.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise FileError(file, f"is larger than {_MAX_BYTES >> 20} MiB")
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise FileError(file, f"line {line} is not UTF-8 text: save the file as CSV UTF-8") from error
+    except OSError as error:
+        raise FileError(file, error.strerror or error) from error
+
+
+def _write_whole(path: Path, pieces: Iterable[bytes]) -> None:
+    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        with path.open("wb") as stream:
+            stream.writelines(pieces)
+        return
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(prefix=".incomplete-", dir=path.parent) as folder:
+        with Path(folder, "export").open("wb") as draft:
+            draft.writelines(pieces)
+            draft.flush()
+            os.fsync(draft.fileno())
+        Path(draft.name).replace(path)
+
+
+def _show_faults(file: Path, faults: list["Fault"], as_json: bool) -> None:
+    if as_json:
+        print_json({"faults": faults})
+    for fault in faults[:_FAULTS_SHOWN]:
+        click.echo(harmless(f"{file}: {fault}"), err=True)
+    rest = f" {len(faults) - _FAULTS_SHOWN} more faults are listed by --json." if len(faults) > _FAULTS_SHOWN else ""
+    click.echo(f"Error: nothing was imported.{rest}", err=True)
+
+
+def _show(result: "Imported") -> None:
+    if result.ignored_columns:
+        click.echo(harmless(f"Ignored columns: {', '.join(result.ignored_columns)}"), err=True)
+    lines = [_line(found) for found in result.differences if result.dry_run or not found.is_new]
+    counts = f"{result.created} created, {result.updated} updated, {result.unchanged} unchanged."
+    click.echo(
+        "\n".join([*lines, f"Dry run, so nothing was changed. Would be: {counts}" if result.dry_run else counts])
+    )
+
+
+def _line(difference: "Difference") -> str:
+    from msgspec.json import encode
+
+    terms = ", ".join(
+        f"{name} {'' if difference.is_new else f'{encode(old).decode()} -> '}{encode(new).decode()}"
+        for name, (old, new) in difference.terms.items()
+    )
+    return harmless(f"{'+' if difference.is_new else '~'} {difference.id}: {terms}")

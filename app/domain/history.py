@@ -1,0 +1,45 @@
+"""What happened to an order, told from its record and its payments."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from app.domain.orders import Order, Payment
+from app.domain.times import to_moment
+
+StepKind = Literal[
+    "accepted", "confirmed", "rejected", "cancelled", "expired", "released", "payment", "refund", "archived", "resolved"
+]
+
+
+class Step(Struct):
+    at: datetime | None
+    what: StepKind
+    detail: str
+
+
+def order_steps(order: Order) -> Iterator[Step]:
+    price = f"{order.quantity} x {order.sku} for {order.amount_minor} minor units of {order.currency}"
+    yield Step(to_moment(order.reserved_ms), "accepted", price)
+    if order.status == "accepted":
+        return
+    if order.reason:
+        yield Step(to_moment(order.stored_ms), "rejected", order.reason)
+        return
+    extended_s = (order.expires_ms - order.stored_ms) // 1000 - order.hold_s
+    hold = f"held for {order.hold_s} s" + (f", later extended by {extended_s} s" if extended_s > 0 else "")
+    yield Step(to_moment(order.stored_ms), "confirmed", hold)
+    if order.released_ms:
+        what = order.status if order.status in ("cancelled", "expired") else "released"
+        yield Step(to_moment(order.released_ms), what, "its units went back on sale")
+
+
+def payment_steps(payment: Payment) -> Iterator[Step]:
+    outcome = f"{payment.outcome} ({payment.reason})" if payment.reason else payment.outcome
+    detail = f"{payment.payment_id} of {payment.amount_minor} minor units: {outcome}"
+    yield Step(to_moment(payment.received_ms), "payment", detail)
+    if payment.refunded_ms:
+        detail = f"{payment.refund_id} for {payment.payment_id}" + (", with restock" if payment.restock else "")
+        yield Step(to_moment(payment.refunded_ms), "refund", detail)

@@ -1,0 +1,79 @@
+"""Numbers and prices as spreadsheets write them. Each function raises `ValueError` with the cause."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+from iso4217 import Currency
+
+_SYMBOLS = {
+    "$": "USD CAD AUD NZD SGD HKD TWD MXN BRL ARS CLP COP",
+    "€": "EUR",
+    "£": "GBP EGP",
+    "¥": "JPY CNY",
+    "₹": "INR",
+    "₩": "KRW",
+}
+_LABEL = rf"[A-Za-z]{{3}}|[{''.join(_SYMBOLS)}]"
+_PRICE = re.compile(rf"({_LABEL})? ?(.*?) ?({_LABEL})?", re.DOTALL)
+_EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_WITH_MARK = {
+    mark: re.compile(
+        rf"(?:[0-9]{{1,18}}|[1-9][0-9]{{0,2}}(?:[{groups}][0-9]{{2,3}}){{0,4}}[{groups}][0-9]{{3}}|(?=\{mark}))(?:\{mark}[0-9]{{1,8}})?"
+    )
+    for mark, groups in ((".", ", '\u2019"), (",", ". '\u2019"))
+}
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that these numbers use, if some of them show it and none disagrees."""
+    numbers = (_unlabelled(cell)[0] for cell in set(cells))
+    shown = {marks[0] for marks in map(_possible_marks, numbers) if len(marks) == 1}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def whole_number(cell: str, mark: str | None) -> int:
+    return _scaled(cell, mark, 0, "is not a whole number")
+
+
+def price_minor(cell: str, mark: str | None, currency: str) -> int:
+    number, labels = _unlabelled(cell)
+    if any(currency not in _SYMBOLS.get(label, label.upper()).split() for label in labels):
+        raise ValueError(f"is not a price in {currency}")
+    decimals = decimals_of(currency)
+    return _scaled(number, mark, decimals, f"has more decimals than the {decimals} of {currency}")
+
+
+def decimals_of(currency: str) -> int:
+    try:
+        decimals: int | None = Currency(currency).exponent
+    except ValueError:
+        decimals = None
+    if decimals is None:
+        raise ValueError(f"is in {currency}, whose decimals ISO 4217 does not give: correct that, or use price_minor")
+    return decimals
+
+
+def _unlabelled(cell: str) -> tuple[str, list[str]]:
+    found = _PRICE.fullmatch(cell)
+    return (found[2], [label for label in (found[1], found[3]) if label]) if found and found[2] else (cell, [])
+
+
+def _possible_marks(number: str) -> list[str]:
+    return [mark for mark, pattern in _WITH_MARK.items() if pattern.fullmatch(number)]
+
+
+def _scaled(number: str, mark: str | None, decimals: int, too_fine: str) -> int:
+    if either := _EITHER_WAY.fullmatch(number):
+        if mark is None:
+            raise ValueError(f"may be a fraction or {number.replace(either[1], '')}: say which with --decimal-mark")
+        if mark == either[1] and decimals < 3:  # even 1.000: whoever typed that may have meant a thousand
+            raise ValueError(too_fine)
+    elif marks := _possible_marks(number):
+        mark = marks[0]
+    else:
+        raise ValueError("is not a number of zero or more")
+    value = Decimal(re.sub(rf"[^0-9{mark}]", "", number).replace(",", ".")).scaleb(decimals)
+    if value != int(value):
+        raise ValueError(too_fine)
+    return int(value)

@@ -1,0 +1,48 @@
+"""Put the terms of many sales in force in Redis, pipelined. Every call is safe to retry."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import msgspec
+
+from app.domain.errors import Unavailable, resyncing
+from app.domain.sales import Account, Sale, StockTaken
+from app.stores.redis.client import Redis
+from app.stores.redis.command import Command
+from app.stores.redis.keys import Keys
+
+_AT_ONCE = 500  # buyers' calls get their turn between two rounds
+
+
+class Terms:
+    def __init__(self, redis: Redis, keys: Keys) -> None:
+        self._redis = redis
+        self._keys = keys
+
+    def cut(self, cuts: Sequence[tuple[Sale, int]]) -> None:
+        """Lower each sale's stock under the given version. After a failure, some of them may be lowered."""
+        answers = list(self._run([self._edit(sale, version, "cut") for sale, version in cuts]))
+        if taken := {sale.id: n for (sale, _), n in zip(cuts, answers, strict=True) if isinstance(n, int)}:
+            raise StockTaken(taken)
+        if any(answer != b"edited" for answer in answers):
+            raise resyncing()
+
+    def publish(self, accounts: Sequence[Account], new_ids: Collection[str] = ()) -> list[Account]:
+        """Pass on what MySQL has committed. Returns the sales that cannot sell until a resync."""
+        commands = [self._launch(a) if a.sale.id in new_ids else self._edit(a.sale, a.version) for a in accounts]
+        return [account for account, answer in zip(accounts, self._run(commands), strict=True) if answer == b"closed"]
+
+    def _edit(self, sale: Sale, version: int, kind: str = "") -> Command:
+        return Command((self._keys.of(sale.id).sale,), (version, msgspec.json.encode(sale), kind), "edit", durable=True)
+
+    def _launch(self, account: Account) -> Command:
+        keys, args = self._keys.of(account.sale.id), (account.version, msgspec.json.encode(account.sale), account.epoch)
+        return Command((keys.sale, keys.lease, keys.outbox), args, "launch", durable=True)
+
+    def _run(self, commands: Sequence[Command]) -> Iterator[bytes | int]:
+        # The first goes alone: a server that lacks the script would refuse a whole round, to be resent one by one.
+        starts = [0, *range(1, len(commands), _AT_ONCE)]
+        for start, end in zip(starts, [*starts[1:], len(commands)], strict=True):
+            for answer in self._redis.values(commands[start:end]):
+                if isinstance(answer, Unavailable):
+                    raise answer
+                yield answer

@@ -1,0 +1,160 @@
+"""Importing a sheet is all or nothing, in MySQL and Redis alike."""
+
+import secrets
+from unittest.mock import patch
+
+import pytest
+
+from app.domain.errors import Unavailable
+from app.domain.sheet.table import Faulty
+from app.domain.sheet.terms import Habits
+from tests.support.desk import before, crashing_at
+
+HEADER = "id,title,price,currency,stock\n"
+
+
+def load(desk, text, dry_run=False):
+    return desk.importer.run(text, Habits(), dry_run)
+
+
+def rows(stocks, price="5.00"):
+    return HEADER + "".join(f"{sale},Tea,{price},USD,{stock}\n" for sale, stock in stocks.items())
+
+
+def fresh():
+    return f"n{secrets.token_hex(4)}"
+
+
+def terms(desk, sale):
+    """Price and stock, on which both stores must agree, as on their version."""
+    account, shelf = desk.accounts.get(sale), desk.shelves.look(sale)
+    assert (shelf.sale, shelf.version, shelf.epoch) == (account.sale, account.version, account.epoch)
+    return account.sale.price_minor, account.sale.stock
+
+
+def test_new_raised_and_cut_sales_all_sell_on_their_new_terms_at_once(desk):
+    new, raised, cut = fresh(), desk.new_sale(), desk.new_sale()
+
+    result = load(desk, rows({new: 1, raised: 20, cut: 1}))
+
+    assert (result.created, result.updated, result.unchanged) == (1, 2, 0)
+    assert [terms(desk, sale) for sale in (new, raised, cut)] == [(500, 1), (500, 20), (500, 1)]
+    for sale in (new, cut):
+        assert desk.confirmed(sale).amount_minor == 500
+        assert desk.place(sale, "bob") == "sold_out"
+        assert desk.units(sale) == (0, 1, 0)
+
+
+def test_the_same_sheet_again_writes_nothing_and_gives_no_stock_back(desk):
+    text = rows({(sale := fresh()): 1})
+    load(desk, text)
+    desk.confirmed(sale)
+    version = desk.documents.version("catalog")
+
+    assert load(desk, text).unchanged == 1
+    assert (desk.documents.version("catalog"), desk.available(sale)) == (version, 0)
+
+
+def test_a_dry_run_shows_the_difference_and_changes_nothing(desk):
+    new, old = fresh(), desk.new_sale(title="Tea")
+
+    result = load(desk, rows({new: 1, old: 10}), dry_run=True)
+
+    assert [(d.id, d.row, d.is_new) for d in result.differences] == [(new, 2, True), (old, 3, False)]
+    assert result.differences[1].terms == {"price_minor": (1999, 500)}
+    assert (desk.accounts.find([new]), terms(desk, old)) == ({}, (1999, 10))
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+def test_every_fault_is_named_and_nothing_is_imported(desk, dry_run):
+    good, sold = fresh(), desk.new_sale()
+    desk.place(sold)  # only Redis knows of it
+
+    with pytest.raises(Faulty) as raised:
+        load(desk, rows({good: 1, sold: 0, fresh(): "lots"}) + f"{good},Tea,1,USD,1\n", dry_run)
+
+    assert [(f.row, f.column) for f in raised.value.faults] == [(3, "E (stock)"), (4, "E (stock)"), (5, "A (id)")]
+    assert (desk.accounts.find([good]), terms(desk, sold)) == ({}, (1999, 10))
+
+
+def test_a_cut_that_a_buyer_overtakes_undoes_the_other_cuts_too(desk):
+    new, raised, cut, overtaken = fresh(), desk.new_sale(), desk.new_sale(), desk.new_sale()
+
+    with before(desk.sales._terms, "cut", lambda: desk.place(overtaken)), pytest.raises(Faulty) as raised_fault:
+        load(desk, rows({new: 1, raised: 20, cut: 1, overtaken: 0}))
+
+    assert str(raised_fault.value) == "row 5, column E (stock): is below the 1 units taken already"
+    assert desk.accounts.find([new]) == {}
+    assert [terms(desk, sale) for sale in (raised, cut, overtaken)] == [(1999, 10)] * 3
+
+
+def test_until_the_commit_a_cut_shows_buyers_no_other_new_term(desk):
+    sale, cut, seen = desk.new_sale(), desk.sales._terms.cut, []
+
+    with patch.object(desk.sales._terms, "cut", lambda cuts: (cut(cuts), seen.append(desk.shelves.look(sale).sale))):
+        load(desk, rows({sale: 2}))
+
+    assert [(shown.price_minor, shown.stock) for shown in seen] == [(1999, 2)]
+
+
+@pytest.mark.parametrize("moment", ["save", "cut"])
+def test_an_edit_that_comes_between_is_kept(desk, moment):
+    sale = desk.new_sale()
+
+    with before(desk.sales if moment == "save" else desk.sales._terms, moment, lambda: desk.sales.pause(sale, True)):
+        load(desk, rows({sale: 2}))
+
+    assert terms(desk, sale) == (500, 2)
+    assert desk.place(sale) == "paused"
+
+
+def test_running_it_again_finishes_an_import_that_died_after_its_commit(desk):
+    text = rows({(new := fresh()): 1, (old := desk.new_sale()): 20})
+    with crashing_at(desk.sales, "publish"):
+        load(desk, text)
+
+    assert load(desk, text).unchanged == 2
+    assert [terms(desk, new), terms(desk, old)] == [(500, 1), (500, 20)]
+
+
+def test_a_new_sale_that_the_keeper_loads_first_keeps_its_orders(desk):
+    sale = fresh()
+
+    with before(desk.sales, "publish", lambda: (desk.resync.run(sale), desk.confirmed(sale))):
+        load(desk, rows({sale: 1}))
+
+    assert desk.units(sale) == (0, 1, 0)
+
+
+def test_a_retired_sale_with_a_new_end_sells_again(desk):
+    sale = desk.new_sale()
+    desk.retire(sale)
+    desk.end_lease(sale)
+
+    load(desk, f"id,ends_at\n{sale},2100-01-01 00:00Z\n")
+
+    assert desk.confirmed(sale).status == "confirmed"
+
+
+def test_a_failure_of_mysql_in_a_late_chunk_leaves_no_sale_behind(desk):
+    sales = [f"late-{n:04}" for n in range(1200)]
+    fail = "IF NEW.id = 'late-1199' THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 1021; END IF"
+    desk.sql(f"CREATE TRIGGER disk_full BEFORE INSERT ON sales FOR EACH ROW {fail}")
+    try:
+        with pytest.raises(Unavailable, match="safe to run again"):
+            load(desk, rows(dict.fromkeys(sales, 1)))
+    finally:
+        desk.sql("DROP TRIGGER disk_full")
+
+    assert desk.accounts.find(sales) == {}
+
+
+def test_a_thousand_sales_take_a_few_round_trips_to_redis(desk):
+    (node,), sales = desk.redis.primaries(), [f"many-{n}" for n in range(1000)]
+    round_trips = node.round_trips
+
+    load(desk, rows(dict.fromkeys(sales, 9)))
+    load(desk, rows(dict.fromkeys(sales, 3)))
+
+    assert node.round_trips - round_trips < 30
+    assert {shelf.sale.stock for shelf in desk.shelves.look_all(sales)} == {3}
