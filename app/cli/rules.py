@@ -51,7 +51,7 @@ def show(backend: "Backend", as_json: bool) -> None:
     """Print the rules in force."""
     import msgspec
 
-    document = msgspec.to_builtins(backend.rulebook.rules)
+    document = msgspec.to_builtins(backend.rulebook.known())
     if as_json:
         print_json(document)
         return

@@ -41,7 +41,7 @@ class Limit(Struct, frozen=True, kw_only=True):
         return replace(self, rate_per_s=self.rate_per_s * share, burst=max(1, round(self.burst * share)))
 
 
-class Tuning(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Tuning(Struct, frozen=True, kw_only=True):
     """The thresholds of the three levels. docs/protection.md gives the reason for each."""
 
     queue_above_per_s: Count = 3000
@@ -100,7 +100,7 @@ def _default_limits() -> dict[str, Limit]:
 
 
 class Rules(Struct, frozen=True, kw_only=True):
-    """The newest version wins. `changes` carries the latest ones until MySQL has recorded them."""
+    """Of two copies, each rule's newest value wins. `changes` carries the latest until MySQL has recorded them."""
 
     version: int = 0
     limits: dict[str, Limit] = field(default_factory=_default_limits)  # by "name" or "name:sale"
@@ -108,6 +108,7 @@ class Rules(Struct, frozen=True, kw_only=True):
     breakers: dict[str, BreakerMode] = {}  # the forced ones, by store
     tuning: Tuning = Tuning()
     expiry_frozen: bool = False
+    changed_in: dict[str, int] = {}  # by rule: the version that last set or removed it
     changes: list[Change] = []
 
     def circuit_is_open(self, scope: str, now_ms: int) -> bool:
@@ -116,19 +117,51 @@ class Rules(Struct, frozen=True, kw_only=True):
 
     def with_value(self, rule: str, value: object, now_ms: int) -> "Rules":
         """The next version, with `section/key` or a top-level rule set. None restores its default."""
-        document = msgspec.to_builtins(self)
-        section, _, key = rule.rpartition("/")
-        holder = document[section] if section else document
-        old, new = holder.pop(key, None), msgspec.to_builtins(value)
-        if new is not None:
-            holder[key] = new
-        # A version from the clock is also the newer one when the two stores were edited apart.
-        version = max(self.version + 1, now_ms)
-        changes = [*self.changes[1 - _CHANGES_CARRIED :], Change(version, now_ms, rule, old, new)]
+        document, version = msgspec.to_builtins(self), self._next(now_ms)
+        change = Change(version, now_ms, rule, _get(document, rule), msgspec.to_builtins(value))
+        _put(document, rule, change.new)
         try:
-            return replace(msgspec.convert(document, Rules), version=version, changes=changes)
+            return self._revised(document, version, {rule: version}, [change])
         except msgspec.ValidationError as error:
+            key = rule.rpartition("/")[2]
             raise Invalid(f"{key}: {error}", field=key) from None
+
+    def merged(self, other: "Rules", now_ms: int) -> "Rules":
+        """The changes of both, so that one made while a store was down undoes none that it could not see."""
+        newer, older = (self, other) if self.version > other.version else (other, self)
+        missed = {
+            rule: version for rule, version in older.changed_in.items() if version > newer.changed_in.get(rule, 0)
+        }
+        if not missed:
+            return newer
+        document, source = msgspec.to_builtins(newer), msgspec.to_builtins(older)
+        for rule in missed:
+            _put(document, rule, _get(source, rule))
+        return newer._revised(document, newer._next(now_ms), missed, older.changes)
+
+    def _next(self, now_ms: int) -> int:
+        # A version from the clock is also the newer one when the two stores were edited apart.
+        return max(self.version + 1, now_ms)
+
+    def _revised(self, document: Any, version: int, changed_in: dict[str, int], changes: list[Change]) -> "Rules":
+        by_version = {change.version: change for change in (*self.changes, *changes)}
+        carried = [by_version[each] for each in sorted(by_version)[-_CHANGES_CARRIED:]]
+        rules = msgspec.convert(document, Rules)
+        return replace(rules, version=version, changed_in=self.changed_in | changed_in, changes=carried)
+
+
+def _get(document: Any, rule: str) -> Any:
+    section, _, key = rule.rpartition("/")
+    return (document[section] if section else document).get(key)
+
+
+def _put(document: Any, rule: str, value: object) -> None:
+    section, _, key = rule.rpartition("/")
+    holder = document[section] if section else document
+    if value is None:
+        holder.pop(key, None)
+    else:
+        holder[key] = value
 
 
 def limit_key(name: str, sale_id: str | None) -> str:

@@ -1,10 +1,10 @@
-"""The rules in force. Redis spreads them within a second, MySQL keeps them, and the newest copy wins."""
+"""The rules in force. Redis spreads them within a second, MySQL keeps them, and copies that differ are merged."""
 
 import contextlib
 import logging
 from collections.abc import Callable
 
-import msgspec
+from gevent.lock import Semaphore
 
 from app.domain.errors import Unavailable
 from app.domain.rules import Change, Rules
@@ -14,8 +14,9 @@ from app.stores.redis.control import Control
 
 log = logging.getLogger(__name__)
 
-_MAX_ATTEMPTS = 20
-_decode = msgspec.json.Decoder(Rules).decode
+_MAX_ATTEMPTS = 100
+
+Store = Control | Documents
 
 
 class Rulebook:
@@ -25,6 +26,7 @@ class Rulebook:
         self._documents = documents
         self._clock = clock
         self._listeners: list[Callable[[Rules], None]] = []
+        self._turn = Semaphore()  # this process's changes queue up, rather than make each other start again
 
     def watch(self, listener: Callable[[Rules], None]) -> None:
         """Call `listener` now, and with each new version."""
@@ -35,66 +37,67 @@ class Rulebook:
         """Change some rules for the whole fleet, as `Rules.with_value` names them. One store is enough."""
         if not values:
             return self.rules
-        shared, kept = _tried(self.catch_up), _tried(self.sync_with_mysql)
-        for _ in range(_MAX_ATTEMPTS):
-            rules = self.rules
-            for rule, value in values.items():
-                rules = rules.with_value(rule, value, self._clock.now_ms())
-            if not shared or self._publish(self.rules.version, rules):
-                break
+        try:
+            rules = self._change(self._control, values)
+        except Unavailable:
+            rules = self._change(self._documents, values)
         else:
-            raise Unavailable("Others are changing the rules too.")
-        saved = kept and _tried(lambda: self._documents.save_rules(rules))
-        if not shared and not saved:
-            raise Unavailable("No store could take the rules.")
-        self._adopt(rules)
+            with contextlib.suppress(Unavailable):  # then the first process to reach MySQL saves them
+                self.sync_with_mysql()
         log.info("rules changed: %s", ", ".join(values))
         return rules
 
     def latest(self) -> Rules:
-        """The rules, with a change made elsewhere a moment ago."""
-        _tried(self.catch_up)
+        """The rules, with a change made elsewhere a moment ago if Redis answers."""
+        with contextlib.suppress(Unavailable):
+            self.sync_with_redis(self._control.version("rules"))
+        return self.rules
+
+    def known(self) -> Rules:
+        """The rules, or `Unavailable` if these may be the defaults only because no store could be read."""
+        if not self.rules.version:
+            self.sync_with_mysql()
         return self.rules
 
     def changes(self, limit: int) -> list[Change]:
         """The latest changes, newest first, with those that MySQL does not have yet."""
-        changes = {change.version: change for change in self.rules.changes}
-        with contextlib.suppress(Unavailable):
+        changes = {change.version: change for change in self.latest().changes}
+        with contextlib.suppress(*([Unavailable] if changes else [])):
             changes |= {change.version: change for change in self._documents.changes(limit)}
         return [changes[version] for version in sorted(changes, reverse=True)[:limit]]
 
-    def catch_up(self) -> None:
-        self.sync_with_redis(*self._control.versions("rules"))
-
     def sync_with_redis(self, version: int) -> None:
-        if version > self.rules.version and (document := self._control.read("rules")):
-            self._adopt(_decode(document))
-        elif version < self.rules.version:
-            self._publish(version, self.rules)
+        self._sync(self._control, version)
 
     def sync_with_mysql(self) -> None:
-        version = self._documents.version("rules")
-        if version > self.rules.version:
-            self._adopt(self._documents.rules())
-        elif version < self.rules.version:
-            self._documents.save_rules(self.rules)
+        self._sync(self._documents, self._documents.version("rules"))
 
-    def _publish(self, seen: int, rules: Rules) -> bool:
-        newer = self._control.swap("rules", seen, rules.version, msgspec.json.encode(rules))
-        if newer:
-            self._adopt(_decode(newer))
-        return newer is None
+    def _sync(self, store: Store, version: int) -> None:
+        """Take what the store has, and give it what it lacks. Whoever loses that race looks again next round."""
+        if version != self.rules.version and (seen := self._read(store)) < self.rules.version:
+            store.swap_rules(seen, self.rules)
 
-    def _adopt(self, rules: Rules) -> None:
+    def _change(self, store: Store, values: dict[str, object]) -> Rules:
+        with self._turn:
+            for _ in range(_MAX_ATTEMPTS):
+                seen = self._read(store)
+                rules = self.rules
+                for rule, value in values.items():
+                    rules = rules.with_value(rule, value, self._clock.now_ms())
+                if store.swap_rules(seen, rules):
+                    self._adopt(rules)
+                    return rules
+        raise Unavailable("Others are changing the rules too.")
+
+    def _read(self, store: Store) -> int:
+        """Adopt what is new in the store's copy, and return that copy's version."""
+        theirs = store.rules()
+        self._adopt(theirs)
+        return theirs.version
+
+    def _adopt(self, theirs: Rules) -> None:
+        rules = self.rules.merged(theirs, self._clock.now_ms())
         if rules.version > self.rules.version:
             self.rules = rules
             for listener in self._listeners:
                 listener(rules)
-
-
-def _tried(job: Callable[[], None]) -> bool:
-    try:
-        job()
-    except Unavailable:
-        return False
-    return True

@@ -6,6 +6,7 @@ from app.domain.errors import Invalid
 from app.domain.parsing import parse_fields
 from app.domain.rule_forms import CircuitForm, LimitForm
 from app.domain.rules import ALL_SALES, BreakerMode, LimitName, Rules, Tuning, limit_key
+from app.domain.sales import is_name
 from app.protection.rulebook import Rulebook
 from app.services.catalog import Catalog
 from app.stores.clock import Clock
@@ -55,6 +56,8 @@ class Controls:
 
 def _limit(name: str, sale_id: str | None) -> str:
     _one_of(name, get_args(LimitName), "limit")
+    if sale_id is not None and not is_name(sale_id):
+        raise Invalid("sale: is no sale's id", field="sale")
     return f"limits/{limit_key(name, sale_id)}"
 
 

@@ -17,16 +17,22 @@ class Documents:
         ((value,),) = self._database.rows("SELECT value FROM documents WHERE name = 'rules'")
         return msgspec.json.decode(value, type=Rules)
 
-    def save_rules(self, rules: Rules) -> None:
-        """Keep these rules unless newer ones are kept, and record their changes. Safe to retry."""
+    def swap_rules(self, seen: int, rules: Rules) -> bool:
+        """Keep these rules and record their changes, unless the kept ones have moved past the version `seen`."""
         with self._database.session() as session:
-            update = "UPDATE documents SET version = %s, value = %s WHERE name = 'rules' AND version < %s"
-            session.begin(session.sql(update, rules.version, msgspec.json.encode(rules), rules.version))
+            (((version,),),) = session.begin("SELECT version FROM documents WHERE name = 'rules' FOR UPDATE")
+            if version > seen:
+                return False
+            update = "UPDATE documents SET version = %s, value = %s WHERE name = 'rules'"
             changes = ",".join(
                 session.quote((change.version, change.at_ms, change.rule, _text(change.old), _text(change.new)))
                 for change in rules.changes
             )
-            session.commit(f"INSERT IGNORE INTO rule_changes VALUES {changes}")
+            session.commit(
+                session.sql(update, rules.version, msgspec.json.encode(rules)),
+                f"INSERT IGNORE INTO rule_changes VALUES {changes}",
+            )
+        return True
 
     def changes(self, limit: int) -> list[Change]:
         found = self._database.rows("SELECT * FROM rule_changes ORDER BY version DESC LIMIT %s", limit)

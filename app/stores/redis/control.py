@@ -2,8 +2,10 @@
 
 from time import monotonic
 
+import msgspec
+
 from app.domain.errors import Unavailable
-from app.domain.rules import Limit
+from app.domain.rules import Limit, Rules
 from app.stores.clock import Clock
 from app.stores.redis.client import Redis
 from app.stores.redis.command import Command, plain
@@ -34,10 +36,20 @@ class Control:
         value: bytes | None = self._redis.value(plain("HGET", self._keys.control(name), "value"))
         return value
 
-    def swap(self, name: str, seen: int, version: int, value: bytes) -> bytes | None:
+    def swap(self, name: str, seen: int, version: int, value: bytes, wait_s: float | None = None) -> bytes | None:
         """Write a document, unless it is newer than the version `seen`: then return that one."""
-        newer: bytes | None = self._redis.value(Command((self._keys.control(name),), (seen, version, value), "swap"))
+        command = Command((self._keys.control(name),), (seen, version, value), "swap")
+        newer: bytes | None = self._redis.run(command, wait_s).value
         return newer
+
+    def version(self, name: str) -> int:
+        return self.versions(name)[0]
+
+    def rules(self) -> Rules:
+        return msgspec.json.decode(self.read("rules") or b"{}", type=Rules)
+
+    def swap_rules(self, seen: int, rules: Rules) -> bool:
+        return self.swap("rules", seen, rules.version, msgspec.json.encode(rules)) is None
 
     def beat(self, name: str, pulse: bytes, report: bytes) -> list[bytes]:
         """Say that this process is alive, and return the pulse of all that are."""
