@@ -1,5 +1,6 @@
 """Rate limits that hold across the fleet. Redis decides; each worker leases a few tokens at a time."""
 
+import math
 from collections import Counter
 from time import monotonic
 
@@ -25,6 +26,20 @@ class Throttled(Struct, gc=False):
     retry_after_s: float
 
 
+class _Rule:
+    """Equal only to itself, so that nothing leased or refused under one limit holds under the next."""
+
+    __slots__ = ("key", "limit", "name")
+
+    def __init__(self, name: str, limit: Limit) -> None:
+        self.name, self.limit = name, limit
+        # The numbers are in the key, so a changed rule starts afresh, and one that is put again does not.
+        self.key = f"{name}:{limit.rate_per_s:g}:{limit.burst}:{limit.window_s:g}"
+
+
+_Bucket = tuple[_Rule, str]
+
+
 class _Lease:
     __slots__ = ("expires_at", "refused_until", "tokens")
 
@@ -41,18 +56,19 @@ class Limiter:
         self._control = control
         self._fleet = fleet
         self._clock = clock
-        self._rules: dict[str, dict[str, list[tuple[str, Limit]]]] = {}  # by name, then by sale or ""
-        self._leases: dict[tuple[str, str], _Lease] = {}
+        self._rules: dict[str, dict[str, list[_Rule]]] = {}  # by name, then by sale or ""
+        self._leases: dict[_Bucket, _Lease] = {}
         self._refills = Batcher(self._refill, size=5000)
 
     def adopt(self, rules: Rules) -> None:
+        kept = {(own.name, own.limit): own for by_sale in self._rules.values() for own, *_ in by_sale.values()}
+        by_key = {key: kept.get((key, limit)) or _Rule(key, limit) for key, limit in rules.limits.items()}
         self._rules = {}
-        self._leases.clear()
-        for rule, limit in rules.limits.items():
-            name, _, sale_id = rule.partition(":")
+        for key, rule in by_key.items():
+            name, _, sale_id = key.partition(":")
             # A sale's own rule goes first, so that what it refuses takes nothing from the other sales.
-            general = [(name, rules.limits[name])] if sale_id and name in rules.limits else []
-            self._rules.setdefault(name, {})[sale_id] = [(rule, limit), *general]
+            general = [by_key[name]] if sale_id and name in by_key else []
+            self._rules.setdefault(name, {})[sale_id] = [rule, *general]
 
     def has(self, name: str) -> bool:
         return name in self._rules
@@ -66,7 +82,7 @@ class Limiter:
         by_sale = self._rules.get(name)
         if by_sale is None:
             return None
-        for rule, limit in by_sale.get(sale_id) or by_sale.get("") or ():
+        for rule in by_sale.get(sale_id) or by_sale.get("") or ():
             bucket, now = (rule, subject), monotonic()
             lease = self._leases.get(bucket)
             if lease and lease.tokens and now < lease.expires_at:
@@ -75,15 +91,16 @@ class Limiter:
             if lease and now < lease.refused_until:
                 wait_s = lease.refused_until - now
             else:
-                wait_s = self._refills.submit(bucket, limit, 3 * _REDIS_WAIT_S)
-            if wait_s:
-                (self.observed if limit.observe else self.refused)[rule] += 1
-                if not limit.observe:
-                    self._refused_at[rule] = now
-                    return Throttled(rule, limit, wait_s)
+                wait_s = self._refills.submit(bucket, None, 3 * _REDIS_WAIT_S)
+            if wait_s and rule.limit.observe:
+                self.observed[rule.name] += 1
+            elif wait_s:
+                self.refused[rule.name] += 1
+                self._refused_at[rule.name] = now
+                return Throttled(rule.name, rule.limit, wait_s)
         return None
 
-    def _refill(self, bucket: tuple[str, str], askers: list[Limit]) -> list[float]:
+    def _refill(self, bucket: _Bucket, askers: list[None]) -> list[float]:
         """Serve the waiting requests in turn: 0 for each that gets a token, else the seconds to wait."""
         if len(self._leases) >= _MAX_BUCKETS:
             self._leases.clear()  # Redis has the counts: this only gives up some leased tokens
@@ -91,22 +108,19 @@ class Limiter:
         if monotonic() >= lease.expires_at:
             lease.tokens = 0
         if lease.tokens < len(askers) and monotonic() >= lease.refused_until:
-            self._renew(lease, bucket, askers[0], len(askers) - lease.tokens)
+            self._renew(lease, *bucket, len(askers) - lease.tokens)
         served = min(lease.tokens, len(askers))
         lease.tokens -= served
         return [0.0] * served + [max(0.001, lease.refused_until - monotonic())] * (len(askers) - served)
 
-    def _renew(self, lease: _Lease, bucket: tuple[str, str], rule: Limit, needed: int) -> None:
-        limit, workers = rule.at(self._clock.now_ms()), self._fleet.web_workers
-        steady_per_s = min(limit.rate_per_s, limit.window_limit / limit.window_s if limit.window_s else 1e12)
+    def _renew(self, lease: _Lease, rule: _Rule, subject: str, needed: int) -> None:
+        limit, workers = rule.limit.at(self._clock.now_ms()), self._fleet.web_workers
+        steady_per_s = min(limit.rate_per_s, limit.window_limit / limit.window_s if limit.window_s else math.inf)
         spare = int(min(steady_per_s * _LEASE_SHARE, limit.burst / 4) / workers)
-        # The numbers are in the key, so a changed rule starts afresh, and one that is put again does not.
-        key = f"{bucket[0]}:{rule.rate_per_s:g}:{rule.burst}:{rule.window_s:g}:{bucket[1]}"
         try:
-            granted, wait_ms = self._control.take_tokens(key, limit, needed + spare, _REDIS_WAIT_S)
-        except Unavailable:  # then this worker allows itself its share
-            lease.tokens = max(1, int(steady_per_s / workers))
-            lease.expires_at = lease.refused_until = monotonic() + _LEASE_S
+            granted, wait_ms = self._control.take_tokens(f"{rule.key}:{subject}", limit, needed + spare, _REDIS_WAIT_S)
+        except Unavailable:
+            _allow_own_share(lease, steady_per_s / workers)
             return
         lease.tokens += granted
         lease.expires_at = monotonic() + _LEASE_S
@@ -114,3 +128,12 @@ class Limiter:
             # Let tokens gather for a moment, but never so long that the bucket overflows.
             back_off_s = min(_LONGEST_BACK_OFF_S, limit.burst / limit.rate_per_s / 4)
             lease.refused_until = monotonic() + max(wait_ms / 1000, back_off_s)
+
+
+def _allow_own_share(lease: _Lease, share_per_s: float) -> None:
+    """Without Redis, grant what has accrued since the last lease. So one late answer costs little accuracy."""
+    now = monotonic()
+    pause_s = min(_LEASE_S, max(_REDIS_WAIT_S, 1 / share_per_s))
+    accrued_s = min(_LEASE_S, max(pause_s, now - (lease.expires_at - _LEASE_S)))
+    lease.tokens = max(1, round(share_per_s * accrued_s))
+    lease.expires_at, lease.refused_until = now + _LEASE_S, now + pause_s

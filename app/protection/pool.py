@@ -1,6 +1,7 @@
 """The bounded greenlet pool, behind its breaker, through which requests reach MySQL."""
 
 import contextvars
+import math
 import random
 from collections.abc import Callable
 from time import monotonic
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 _FIRST_BACK_OFF_S = 0.02
 _SLACK_S = 0.1
+_IDLE_AFTER_MS = 2000
+_SHORTEST_PROBE_MS = 1000
 
 
 class MysqlPool:
@@ -69,6 +72,12 @@ class MysqlPool:
             gevent.sleep(pause_s)
         return self._attempt(job, until)
 
+    def probe_if_idle(self, job: Callable[[], object]) -> None:
+        """A buyer's write makes the best probe. If none has come for it, this job does, so the breaker can close."""
+        state = self.breaker.state
+        if self.forced == "auto" and state.open_until_ms and state.wants_probe(self._clock.now_ms() - _IDLE_AFTER_MS):
+            self.call(job)
+
     def join(self, wait_s: float) -> None:
         self._greenlets.join(wait_s)
 
@@ -88,9 +97,9 @@ class MysqlPool:
             raise
 
     def _run(self, job: Callable[[], T], outcome: "AsyncResult[T]") -> None:
-        deadline.set(monotonic() + self._tuning.mysql_timeout_ms / 1000)
+        deadline.set(math.inf)  # the caller's no longer holds
         try:
-            outcome.set(self._guarded(job) if self.forced == "auto" else job())
+            outcome.set(self._guarded(job) if self.forced == "auto" else self._timed(job))
         except Exception as error:
             outcome.set_exception(error)
 
@@ -100,20 +109,27 @@ class MysqlPool:
             raise _breaker_is_open()
         failure = ""
         try:
-            return job()
+            return self._timed(job)
         except Unavailable as error:
             failure = str(error) if error.store == "mysql" and not isinstance(error, Busy) else ""
             raise
         finally:
-            deadline.set(monotonic() + _SLACK_S)  # telling the fleet is no part of the job's time
             if failure:
                 self.breaker.fail(permit, self._clock.now_ms(), failure)
             else:
                 self.breaker.succeed(permit, self._clock.now_ms())
 
+    def _timed(self, job: Callable[[], T]) -> T:
+        """Only the job is on the clock: a slow Redis, which the breaker writes to, must not fail MySQL's probe."""
+        before = deadline.set(monotonic() + self._tuning.mysql_timeout_ms / 1000)
+        try:
+            return job()
+        finally:
+            deadline.reset(before)
+
 
 def _policy(tuning: Tuning) -> BreakerPolicy:
-    probe_ms = 2 * tuning.mysql_timeout_ms
+    probe_ms = max(_SHORTEST_PROBE_MS, 2 * tuning.mysql_timeout_ms)
     return BreakerPolicy(tuning.breaker_failures, tuning.breaker_open_ms, tuning.breaker_reopen_ms, probe_ms)
 
 

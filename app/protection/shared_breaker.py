@@ -11,6 +11,7 @@ from app.stores.redis.control import Control
 
 log = logging.getLogger(__name__)
 
+_REDIS_WAIT_S = 0.25
 _decode = msgspec.json.Decoder(BreakerState).decode
 
 
@@ -23,10 +24,12 @@ class SharedBreaker(Breaker):
 
     def sync(self, version: int) -> None:
         """Catch up with the version that Redis has, or give Redis what it lacks."""
-        if version > self.state.version and (document := self._control.read(self.document)):
-            self._adopt(document)
-        elif version < self.state.version:
+        if version < self.state.version:
             self._publish(version)
+        elif version > self.state.version and (document := self._control.read(self.document)):
+            state = _decode(document)
+            if state.version > self.state.version:  # this process may have moved on during the read
+                super()._move(state)
 
     def _move(self, state: BreakerState) -> bool:
         seen = self.state.version
@@ -39,10 +42,8 @@ class SharedBreaker(Breaker):
         return True
 
     def _publish(self, seen: int) -> bool:
-        newer = self._control.swap(self.document, seen, self.state.version, msgspec.json.encode(self.state))
+        document = msgspec.json.encode(self.state)
+        newer = self._control.swap(self.document, seen, self.state.version, document, _REDIS_WAIT_S)
         if newer:
-            self._adopt(newer)
+            super()._move(_decode(newer))
         return newer is None
-
-    def _adopt(self, document: bytes) -> None:
-        super()._move(_decode(document))

@@ -49,6 +49,7 @@ class Heartbeat:
     def with_mysql(self) -> None:
         self._rulebook.sync_with_mysql()
         self._catalog.refresh()
+        self._pool.probe_if_idle(self._rulebook.sync_with_mysql)
 
     def _read_redis(self) -> None:
         rules_version, breaker_version = self._control.versions("rules", self._pool.breaker.document)
