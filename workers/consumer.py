@@ -17,6 +17,7 @@ def start(backend: Backend, exits: ExitStack) -> None:
         backend.fleet.pulse.consuming = not orders.paused
 
     backend.fleet.reporters |= {"consumer": orders.report, "reconciliation": reconciliation.report}
+    backend.fleet.stall_checks.append(orders.is_stalled)
     backend.every(0, orders.run_once)
     backend.every(0, reconciliation.run_once)
     backend.every(0.25, tell_the_fleet)

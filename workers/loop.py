@@ -1,7 +1,7 @@
 """The one consume loop: take a batch, store it, pass on what failed, acknowledge."""
 
-import contextlib
 import logging
+from time import monotonic
 
 from app.bootstrap import Backend
 from app.domain.errors import BadData, Invalid, NotFound, SurgegateError, Unavailable
@@ -13,6 +13,7 @@ from app.stores.rabbitmq.publisher import Letter, Publisher
 log = logging.getLogger(__name__)
 
 _IDLE_WAIT_S = 0.5
+_STALLED_AFTER_S = 0.5
 
 
 class ConsumeLoop:
@@ -24,6 +25,7 @@ class ConsumeLoop:
         self._publisher = publisher
         self._batch = batch
         self._audits = audits
+        self._busy_since = 0.0
 
     def report(self) -> dict[str, object]:
         return {
@@ -33,24 +35,31 @@ class ConsumeLoop:
             "paused": self.paused,
         }
 
+    def is_stalled(self) -> bool:
+        """Whether messages may be waiting here, out of the broker's sight."""
+        return bool(self.paused) or 0 < self._busy_since < monotonic() - _STALLED_AFTER_S
+
     def run_once(self) -> bool:
         """An outage is no failure of the messages: they are kept as they are, and the loop pauses."""
         deliveries: list[Delivery] = []
         try:
             if self._inbox.wait(_IDLE_WAIT_S):
+                self._busy_since = monotonic()
                 self._handle(deliveries)
                 self._inbox.acknowledge(deliveries)
         except BaseException as error:
             self._inbox.put_back(deliveries)
             self.paused = f"a consumer is paused: {error}"
             raise
+        finally:
+            self._busy_since = 0.0
         self.paused = ""
         return True
 
     def _handle(self, deliveries: list[Delivery]) -> None:
         entries: list[Entry] = []
         attempts: dict[int, int] = {}  # by the entry's identity; most have none
-        letters = []
+        letters, audits = [], []
         while len(entries) < self._batch and (delivery := self._inbox.take()):
             deliveries.append(delivery)
             try:
@@ -61,9 +70,8 @@ class ConsumeLoop:
             entries += message.entries
             if delivery.attempts:
                 attempts |= dict.fromkeys(map(id, message.entries), delivery.attempts)
-            if self._audits:
-                self._audit(message.audits)
-        failures = self._backend.fulfilment.store_apart(entries) if entries else []
+            audits += message.audits if self._audits else []
+        failures = self._backend.compensation.sift(entries)
         self.stored += len(entries) - len(failures)
         # MySQL will never take these as they are, so a retry through the queue is no use.
         self._backend.compensation.compensate([entry for entry, error in failures if isinstance(error, BadData)])
@@ -74,6 +82,8 @@ class ConsumeLoop:
             self._publisher.publish(letters)
             self.archived += sum(letter.lane == "archive" for letter in letters)
             self.retried += sum(letter.lane == "delay" for letter in letters)
+        for sale_id in dict.fromkeys(audits):
+            self._audit(sale_id)
 
     def _retries(self, failures: list[tuple[Entry, int, SurgegateError]]) -> list[Letter]:
         tuning = self._backend.rulebook.rules.tuning
@@ -90,8 +100,12 @@ class ConsumeLoop:
                 letters.append(Letter("delay", body, priority, tuning.retry_delay_ms, attempts, reason))
         return letters
 
-    def _audit(self, sale_ids: list[str]) -> None:
-        for sale_id in sale_ids:
-            with contextlib.suppress(Unavailable, NotFound):  # its turn comes again
-                if drift := self._backend.audit.repair(sale_id).drift:
-                    log.error("sale %s does not add up: %s", sale_id, "; ".join(drift))
+    def _audit(self, sale_id: str) -> None:
+        """One that fails holds up no message: its turn comes again."""
+        try:
+            if drift := self._backend.audit.repair(sale_id).drift:
+                log.error("sale %s does not add up: %s", sale_id, "; ".join(drift))
+        except (Unavailable, NotFound) as error:
+            log.debug("the audit of sale %s is put off: %s", sale_id, error)
+        except Exception:
+            log.exception("the audit of sale %s failed", sale_id)

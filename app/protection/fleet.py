@@ -16,6 +16,7 @@ class Pulse(Struct):
     orders_per_s: float = 0  # from web workers
     backlog: int = 0  # from relays
     consuming: bool = False  # from consumers that can reach both the broker and MySQL
+    stalled: bool = False  # from consumers that hold messages and cannot get them stored
 
 
 _read_pulse = msgspec.json.Decoder(Pulse).decode
@@ -26,10 +27,11 @@ class Fleet:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.pulse = Pulse(role)
         self.reporters: dict[str, Callable[[], object]] = {}  # what an operator sees of this process
+        self.stall_checks: list[Callable[[], bool]] = []  # one for each loop that stores orders
         self.web_workers = 1
         self.orders_per_s = 0.0
         self.backlog = 0
-        self.is_consuming = False
+        self.is_consuming = self.is_stalled = False
         self._control = control
 
     def report(self) -> dict[str, Any]:
@@ -37,12 +39,14 @@ class Fleet:
         return {"name": self.name, "role": self.pulse.role, **parts}
 
     def beat(self) -> None:
+        self.pulse.stalled = any(is_stalled() for is_stalled in self.stall_checks)
         mine = msgspec.json.encode(self.pulse), msgspec.json.encode(self.report())
         pulses = [_read_pulse(pulse) for pulse in self._control.beat(self.name, *mine)]
         self.web_workers = max(1, sum(pulse.role == "web" for pulse in pulses))
         self.orders_per_s = sum(pulse.orders_per_s for pulse in pulses)
         self.backlog = max(pulse.backlog for pulse in pulses)
         self.is_consuming = any(pulse.consuming for pulse in pulses)
+        self.is_stalled = any(pulse.stalled for pulse in pulses)
 
     def reports(self) -> list[dict[str, Any]]:
         return sorted(map(msgspec.json.decode, self._control.reports()), key=lambda r: (r["role"], r["name"]))

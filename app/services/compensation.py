@@ -5,9 +5,9 @@ import math
 from collections.abc import Sequence
 from time import monotonic
 
-from app.domain.errors import Invalid, Unavailable, WriteFailed
+from app.domain.errors import BadData, Busy, Invalid, SurgegateError, Unavailable, WriteFailed
 from app.domain.orders import Entry, entry_time_ms
-from app.services.fulfilment import Fulfilment
+from app.services.fulfilment import Failure, Fulfilment
 from app.stores.clock import Clock
 from app.stores.mysql.archive import Archived, ArchiveTable
 from app.stores.rabbitmq.messages import Message, decode, encode
@@ -16,6 +16,7 @@ from app.stores.redis.outbox import Outbox
 log = logging.getLogger(__name__)
 
 _BATCH = 1000
+_KEPT_BYTES = 1 << 20  # of an undecodable message: MySQL hangs up on a statement that is too large
 
 
 class Compensation:
@@ -30,9 +31,22 @@ class Compensation:
         """Store what a sale's outbox holds now, oldest first. Stops after the batch in which `for_s` ends."""
         until, last_ms, parked = monotonic() + for_s, self._clock.now_ms() + 1, self._outbox.parked(sale_id)
         for page in self._outbox.pages(sale_id, _BATCH):
-            self._store([entry for entry in page if entry.id not in parked])
-            if monotonic() > until or entry_time_ms(page[-1].id) > last_ms:
-                return
+            if entries := [entry for entry in page if entry.id not in parked]:
+                self._store(entries)
+                if monotonic() > until or entry_time_ms(page[-1].id) > last_ms:
+                    return
+
+    def sift(self, entries: Sequence[Entry]) -> list[Failure]:
+        """As `Fulfilment.store_apart`, and an entry that breaks the code itself takes no other with it either."""
+        try:
+            return self._fulfilment.store_apart(entries) if entries else []
+        except SurgegateError:
+            raise
+        except Exception as error:
+            if half := len(entries) // 2:
+                return self.sift(entries[:half]) + self.sift(entries[half:])
+            log.exception("storing order %s failed", entries[0].order_id)
+            return [(entries[0], BadData(f"The entry cannot be processed: {error!r}"))]
 
     def compensate(self, entries: Sequence[Entry]) -> None:
         """Try these once more, from the outbox's own copy where it still has one."""
@@ -43,7 +57,7 @@ class Compensation:
         try:
             entries = decode(body).entries
         except Invalid as error:
-            self._archive.add("", "", str(error), body, self._clock.now_ms())
+            self._archive.add("", "", str(error), body[:_KEPT_BYTES], self._clock.now_ms())
             return
         self._retry([(self._list(entry, reason), entry) for entry in entries])
 
@@ -51,7 +65,7 @@ class Compensation:
         """Try an archived entry again. Returns why it failed, or nothing."""
         try:
             return self._retry([(archived, entry) for entry in decode(archived.message).entries])
-        except Invalid as error:
+        except (Invalid, Busy) as error:
             return str(error)
 
     def _retry(self, listed: list[tuple[Archived, Entry]]) -> str:
@@ -62,13 +76,14 @@ class Compensation:
         return "; ".join(failed.values())
 
     def _store(self, entries: list[Entry]) -> dict[tuple[str, str], str]:
-        failures = self._fulfilment.store_apart(entries) if entries else []
+        failures = self.sift(entries)
         self.stored += len(entries) - len(failures)
         for entry, error in failures:
             if isinstance(error, WriteFailed):
                 log.error("order %s cannot be stored, and is archived: %s", entry.order_id, error)
                 self._list(entry, str(error))
-                self._outbox.park(entry)
+                if entry.id:
+                    self._outbox.park(entry)
         for _, error in failures:
             if isinstance(error, Unavailable):  # a lock or a resync passes, so the caller comes back
                 raise error

@@ -76,7 +76,7 @@ class Levels:
         reasons = {
             "Redis": [*trouble, *self._first(web, processes, orders_per_s)],
             "pool": list(self._second(web)),
-            "queue": list(self._third(relays, processes)),
+            "queue": [] if trouble else list(self._third(relays, processes)),
         }
         return Overview(
             [Level(n, name, bool(why), list(dict.fromkeys(why))) for n, (name, why) in enumerate(reasons.items(), 1)],
@@ -117,8 +117,9 @@ class Levels:
     def _third(self, relays: list[Any], processes: list[Any]) -> Iterable[str]:
         yield from (reason for relay in relays for reason in relay["reasons"])
         yield from (why for process in processes if (why := process.get("consumer", {}).get("paused")))
-        if not relays:
-            yield "no relay is running"
+        for role in ("relay", "consumer"):
+            if not any(role in process for process in processes):
+                yield f"no {role} is running"
 
 
 def _summed(reports: list[Any], name: str) -> Counter[str]:

@@ -50,8 +50,7 @@ class Inbox:
 
     def put_back(self, deliveries: Iterable[Delivery]) -> None:
         for delivery in deliveries:
-            if delivery.channel.is_open:
-                self._file(delivery)
+            self._file(delivery)
 
     def acknowledge(self, deliveries: Iterable[Delivery]) -> None:
         """One whose connection has gone is left to the broker, which delivers it again."""
@@ -86,5 +85,6 @@ class Inbox:
         )
 
     def _file(self, delivery: Delivery) -> None:
-        heapq.heappush(self._heap, (-delivery.priority, next(self._arrivals), delivery))
-        self._arrived.set()
+        if self._link.uses(delivery.channel):
+            heapq.heappush(self._heap, (-delivery.priority, next(self._arrivals), delivery))
+            self._arrived.set()

@@ -31,6 +31,10 @@ class Link:
     def is_open(self) -> bool:
         return self._channel is not None and self._channel.is_open
 
+    def uses(self, channel: Any) -> bool:
+        """A dropped channel may still call back while it closes."""
+        return channel is self._channel
+
     @contextlib.contextmanager
     def channel(self, timeout_s: float) -> Iterator[Any]:
         """The open channel. pika can wait for ever in a publish, so the whole block has a timeout."""

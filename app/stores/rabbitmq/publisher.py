@@ -66,14 +66,14 @@ class Publisher:
         self._sent, self._refused = 0, False
 
         def on_confirm(frame: Any) -> None:
-            if channel.is_open:
+            if self._link.uses(channel):
                 tag = frame.method.delivery_tag
                 self._refused |= isinstance(frame.method, pika.spec.Basic.Nack)
                 self._unconfirmed -= {t for t in self._unconfirmed if t <= tag} if frame.method.multiple else {tag}
                 self._answered.set()
 
         def on_return(*_: object) -> None:
-            self._refused = True
+            self._refused |= self._link.uses(channel)
 
         channel.confirm_delivery(on_confirm)
         channel.add_on_return_callback(on_return)

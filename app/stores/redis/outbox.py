@@ -18,15 +18,13 @@ class Outbox:
         """The id of a sale whenever it gets entries to relay. Some may be missed."""
         return self._redis.listen(self._keys.wake_channel)
 
-    def lengths(self, sale_ids: Sequence[str]) -> dict[str, int]:
-        """The length of each outbox that holds anything and can be reached."""
-        values = self._redis.values([plain("XLEN", self._keys.of(sale_id).outbox) for sale_id in sale_ids])
-        return {s: n for s, n in zip(sale_ids, values, strict=True) if isinstance(n, int) and n}
+    def heads(self, sale_ids: Sequence[str]) -> dict[str, tuple[int, str]]:
+        """For each outbox that can be reached: its length, and the id of its oldest unparked entry, if any."""
+        values = self._redis.values([Command((k.outbox, k.parked), (), "head") for k in map(self._keys.of, sale_ids)])
+        return {s: (v[0], v[1].decode()) for s, v in zip(sale_ids, values, strict=True) if isinstance(v, list)}
 
     def oldest_ids(self, sale_ids: Sequence[str]) -> dict[str, str]:
-        commands = [plain("XRANGE", self._keys.of(s).outbox, "-", "+", "COUNT", 1) for s in sale_ids]
-        found = zip(sale_ids, self._redis.values(commands), strict=True)
-        return {s: entries[0][0].decode() for s, entries in found if isinstance(entries, list) and entries}
+        return {sale_id: entry_id for sale_id, (_, entry_id) in self.heads(sale_ids).items() if entry_id}
 
     def claim(self, sale_ids: Sequence[str], count: int, direct_wait_ms: int) -> tuple[list[Entry], set[str]]:
         """Take the next entries of each sale for this relay alone. Also returns the sales that have more."""
@@ -57,7 +55,8 @@ class Outbox:
 
     def park(self, entry: Entry) -> None:
         """Keep an entry that cannot be stored from being tried again, until an operator replays it."""
-        self._redis.run(plain("SADD", self._keys.of(entry.sale_id).parked, entry.id))
+        keys = self._keys.of(entry.sale_id)
+        self._redis.run(Command((keys.outbox, keys.parked), (entry.id,), "park"))
 
     def parked(self, sale_id: str) -> set[str]:
         return {member.decode() for member in self._redis.value(plain("SMEMBERS", self._keys.of(sale_id).parked))}
