@@ -1,0 +1,33 @@
+"""Headless Chromium. A test module imports `chromium` and `page` to use them as fixtures."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+_WAIT_MS = 20_000
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Not for the whole session: while it runs, Playwright keeps an event loop on this thread."""
+    program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
+    assert program, "Chromium is not installed. Run `surgegate local install`."
+    expect.set_options(timeout=_WAIT_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(chromium):
+    """A tab with storage of its own. An uncaught error in any of its scripts fails the test."""
+    context = chromium.new_context(viewport={"width": 1100, "height": 760}, locale="en-US")
+    context.set_default_timeout(_WAIT_MS)
+    errors = []
+    context.on("weberror", lambda failure: errors.append(failure.error))
+    yield context.new_page()
+    context.close()
+    assert not errors

@@ -1,0 +1,70 @@
+"""A database of its own to write events into, and webhook workers that read it."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from app.bootstrap import Backend
+from app.config import load_settings
+from app.domain.events import Event
+from app.domain.orders import Order
+from app.domain.sales import Account, Sale
+from app.stores.mysql import schema
+from app.stores.mysql.ledger import insert_events
+from tests.support.client import SALE
+
+_ROOT = Path(__file__).parents[2]
+_QUICK_BREAKER = {"failures": 10**6, "open_ms": 100, "reopen_ms": 100, "probe_ms": 10_000}
+_QUICK = {"first_back_off_ms": 20, "longest_back_off_ms": 100, "breaker": _QUICK_BREAKER}
+
+
+def event(order_id, version=2, trace=""):
+    order = Order(1, version, "confirmed", "ann", 1, 1, 0, 1999, "USD", "PH-1", 1, 600, 30, 1, 2, "", str(order_id))
+    return Event("order.confirmed" if version == 2 else "order.extended", order, trace=trace)
+
+
+class Rig:
+    def __init__(self, env):
+        self.env = env
+        self.backend = Backend(load_settings(env))
+        self.workers = []
+
+    def insert(self, session, events, sale="sale"):
+        """The statement that writes these events as one batch."""
+        account = Account(Sale(id=sale, **SALE), 0, 0, 0, 0, 0, 0, 0, False)
+        return insert_events(session, [(account, list(events))], self.backend.clock.now_ms(), False)
+
+    def tell(self, events, sale="sale"):
+        with self.backend.database.session(30) as session:
+            session.run(self.insert(session, events, sale))
+
+    def rows(self):
+        return self.backend.database.rows("SELECT COUNT(*) FROM deliveries")[0][0]
+
+    def rate(self, per_s):
+        self.backend.controls.tune({"webhook_rate_per_s": per_s})
+
+    def worker(self, url, **policy):
+        argv = [sys.executable, "-m", "tests.support.webhook_worker", json.dumps(_QUICK | policy)]
+        env = os.environ | self.env | {"SURGEGATE_WEBHOOK_URL": url}
+        self.workers.append(subprocess.Popen(argv, env=env, cwd=_ROOT))
+        return self.workers[-1]
+
+    def reports(self):
+        return [report["webhooks"] for report in self.backend.fleet.reports() if "webhooks" in report]
+
+
+@contextmanager
+def hand_off_rig(servers):
+    rig = Rig(servers.isolated_env())
+    try:
+        schema.migrate(rig.backend.database)
+        yield rig
+    finally:
+        for worker in rig.workers:
+            worker.kill()
+            worker.wait()
+        rig.backend.close()
