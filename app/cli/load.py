@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
+from app.cli.choosing import sale_or_campaign
 from app.cli.output import json_option, print_json, progress
-from app.cli.sales import sale_or_campaign
 from app.cli.verdict import marks_options
 from app.diagnostics.load.plans import MARKS, Plan, Scenario
 

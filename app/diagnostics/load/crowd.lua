@@ -17,19 +17,21 @@ local time = ffi.new("load_time")
 local plan, arrive, winners, worker = {}, nil, nil, nil
 local started, updated, next_second, next_turn, in_flight = nil, 0, 0, 0, 0
 
-tally = {counts = {}, sent = 0, buyers = 0, waited_s = 0, last_success_s = 0} -- global, for done()
+-- Globals, so that done() can fetch them, and flat: wrk 4.1 crashes when it copies a table within a table.
+counts = {}
+tally = {sent = 0, buyers = 0, waited_s = 0, last_success_s = 0}
 
 local function clock()
   ffi.C.gettimeofday(time, nil)
   return tonumber(time.seconds) + tonumber(time.microseconds) / 1e6
 end
 
-local function report(totals, more)
-  local counts = {}
-  for name, count in pairs(totals.counts) do counts[#counts + 1] = string.format('"%s":%d', name, count) end
+local function report(more)
+  local named = {}
+  for name, count in pairs(counts) do named[#named + 1] = string.format('"%s":%d', name, count) end
   io.write(string.format(
     '{"counts":{%s},"sent":%d,"buyers":%d,"waited_s":%f,"last_success_s":%f%s}\n',
-    table.concat(counts, ","), totals.sent, totals.buyers, totals.waited_s, totals.last_success_s, more
+    table.concat(named, ","), tally.sent, tally.buyers, tally.waited_s, tally.last_success_s, more
   ))
   io.flush()
 end
@@ -44,7 +46,7 @@ local function advance()
   started = started or now
   while next_second <= now - started do
     wait_until(next_second)
-    report(tally, ',"second":' .. next_second)
+    report(',"second":' .. next_second)
     next_second = next_second + 1
   end
   wait_until(now - started)
@@ -57,7 +59,7 @@ local function next_request()
   local bytes = winners.request(now) or elapsed < plan.seconds and arrive(now)
     or winners.unpaid > in_flight and winners.request(now, true)
   if not bytes then
-    if in_flight == 0 then report(tally, ',"over":true') end
+    if in_flight == 0 then report(',"over":true') end
     return REST
   end
   tally.sent = tally.sent + 1
@@ -78,7 +80,7 @@ end
 function response(status, _, body)
   local _, elapsed = advance()
   local name = name_of(status, body)
-  tally.counts[name] = (tally.counts[name] or 0) + 1
+  counts[name] = (counts[name] or 0) + 1
   in_flight = math.max(0, in_flight - 1)
   if status < 300 then tally.last_success_s = elapsed end
 end
@@ -112,7 +114,8 @@ function init(args)
 end
 
 function done(summary, latency)
-  report(worker:get("tally"), string.format(
+  counts, tally = worker:get("counts"), worker:get("tally")
+  report(string.format(
     ',"end":{"p50_ms":%f,"p95_ms":%f,"p99_ms":%f,"max_ms":%f,"late":%d,"not_connected":%d,"cpu_s":%f}',
     latency:percentile(50) / 1e3, latency:percentile(95) / 1e3, latency:percentile(99) / 1e3, latency.max / 1e3,
     summary.errors.timeout, summary.errors.connect, os.clock()

@@ -1,0 +1,106 @@
+"""`surgegate load` against a whole deployment."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support.browser import chromium, page  # noqa: F401
+from tests.support.waiting import eventually, has_exited
+
+LENIENT = ("--min-qps", 1, "--max-p95-ms", 10_000, "--max-error-pct", 50)
+
+
+def load(shop, tmp_path, *args):
+    done = shop.command("load", *args, "--reports", tmp_path, "--json")
+    assert done.returncode in (0, 1), done.stderr
+    result = json.loads(done.stdout)
+    assert done.returncode == (0 if result["passed"] else 1)
+    return result
+
+
+def leftovers(shop):
+    tables = {"sales": "id", "orders": "sale_id", "payments": "sale_id", "event_batches": "sale_id"}
+    rows = [shop.sql(f"SELECT 1 FROM {table} WHERE {column} LIKE 'load-%'") for table, column in tables.items()]
+    return sum(map(len, rows)) + len(shop.redis().keys(f"{shop.settings.prefix}*{{load-*"))
+
+
+def test_orders_are_paid_audited_reported_and_purged(shop, tmp_path, page):  # noqa: F811
+    run = load(shop, tmp_path, "orders", "--seconds", 2, "--rate", 200, "--connections", 8, *LENIENT)
+
+    audit = run["audit"]
+    assert run["passed"], run
+    assert audit["stored"] >= audit["accepted"] >= audit["payments"] > 0
+    assert run["figures"]["qps"] == audit["payments"] / run["figures"]["seconds"]
+    assert leftovers(shop) == 0
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(f"file://{run['report']}")
+    assert page.inner_text("h1") == "Load test: orders PASSED"
+    assert [line.bounding_box()["width"] > 100 for line in page.locator("polyline").all()] == [True] * 6
+    assert asked == [page.url]
+
+
+def test_a_missed_mark_fails_the_run(shop, tmp_path):
+    done = shop.command("load", "entry", "--seconds", 1, "--connections", 2, "--min-qps", 10**9, "--reports", tmp_path)
+
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "FAILED: scenario entry")
+    assert re.search(r"success +page +[1-9]", done.stdout)
+    assert "FAILED" in next(tmp_path.iterdir()).read_text()
+
+
+def test_a_flash_sale_sells_its_stock_exactly_and_can_be_kept_and_purged_later(shop, tmp_path):
+    sizes = ("--buyers", 500, "--sales", 3, "--hot", 1, "--stock", 5, "--connections", 8)
+    run = load(shop, tmp_path, "flash", *sizes, "--keep", *LENIENT)
+
+    kept = [sale for sale in shop.admin("GET", "/sales")["sales"] if sale["id"].startswith("load-")]
+    assert run["passed"], run
+    assert (run["audit"]["stored"], run["audit"]["sold_out"], run["figures"]["buyers"]) == (15, 3, 500)
+    assert run["figures"]["refusals"]["409 sold_out"] > 400
+    assert [sale["test"] for sale in kept] == [True] * 3
+    assert shop.command("load", "purge", "--campaign", kept[0]["campaign"]).returncode == 0
+    assert leftovers(shop) == 0
+
+
+def test_a_rehearsal_recommends_a_limit_below_the_knee_and_changes_none(shop, tmp_path):
+    before = shop.admin("GET", "/rules")["limits"]
+    result = load(shop, tmp_path, "rehearse", "--scenario", "entry", "--seconds", 1, "--max-connections", 16, *LENIENT)
+
+    (climb,) = result["climbs"]
+    assert [step["plan"]["connections"] for step in climb["steps"]] == [8, 16]
+    assert 0 < climb["limit"]["rate_per_s"] < max(step["figures"]["qps"] for step in climb["steps"])
+    assert "surgegate rules limit entry --rate-per-s" in next(tmp_path.iterdir()).read_text()
+    assert (shop.admin("GET", "/rules")["limits"], leftovers(shop)) == (before, 0)
+
+
+def test_ctrl_c_stops_the_load_and_still_purges(shop, tmp_path):
+    argv = [sys.executable, "-m", "app.cli", "load", "orders", "--rate=100", "--seconds=60", f"--reports={tmp_path}"]
+    with subprocess.Popen(argv, env=os.environ | shop.env, start_new_session=True) as command:
+        try:
+            eventually(lambda: shop.sql("SELECT 1 FROM orders WHERE sale_id LIKE 'load-%' LIMIT 1"), 30)
+            (wrk,) = psutil.Process(command.pid).children()
+            arguments = " ".join(wrk.cmdline())
+        finally:
+            os.killpg(command.pid, signal.SIGINT)
+
+    assert (command.returncode, has_exited(wrk.pid), leftovers(shop)) == (130, True, 0)
+    assert shop.settings.buyer_secret[0].hex() not in arguments
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"SURGEGATE_ADMIN_TOKEN": "x" * 32}, "needs the admin's bearer token"),
+        ({"SURGEGATE_PAYMENT_SECRET": ""}, "SURGEGATE_PAYMENT_SECRET is not set"),
+    ],
+)
+def test_a_bad_secret_is_named_before_anything_is_made(shop, tmp_path, changes, cause):
+    argv = [sys.executable, "-m", "app.cli", "load", "orders", f"--url={shop.fleet.url}", f"--reports={tmp_path}"]
+    done = subprocess.run(argv, env=os.environ | shop.env | changes, capture_output=True, text=True, timeout=60)
+
+    assert (done.returncode, cause in done.stderr, leftovers(shop)) == (2, True, 0), done.stderr
