@@ -6,7 +6,7 @@ from time import monotonic
 from msgspec import Struct
 
 from app.bootstrap import Backend
-from app.domain.errors import Busy
+from app.domain.errors import Busy, Unavailable
 from app.domain.orders import entry_time_ms
 
 _LOST_AFTER_S = 2.0  # longer than it takes to hear that a consumer is stalled
@@ -27,6 +27,7 @@ class Backlog:
         self.is_large = False
         self._backend = backend
         self._heads: dict[str, _Head] = {}
+        self._heard: set[str] = set()
 
     @property
     def is_full(self) -> bool:
@@ -36,10 +37,17 @@ class Backlog:
     def age_s(self) -> float:
         return max(map(self._age_s, self._heads.values()), default=0)
 
+    def note(self, sale_id: str) -> None:
+        """Watch a sale until its outbox is empty, even if MySQL went down before the catalogue had it."""
+        self._heard.add(sale_id)
+
     def measure(self) -> list[str]:
         """Tell the fleet the backlog's size, and return the sales that have entries on their way."""
-        backend = self._backend
-        found = backend.outbox.heads([account.sale.id for account in backend.catalog.live()])
+        backend, sale_ids, self._heard = self._backend, self._heard, set()
+        with contextlib.suppress(Unavailable):
+            sale_ids.update(account.sale.id for account in backend.catalog.live())
+        found = backend.outbox.heads(list(sale_ids))
+        self._heard.update(sale_id for sale_id, (length, _) in found.items() if length)
         self.size = backend.fleet.pulse.backlog = sum(length for length, _ in found.values())
         tuning = backend.rulebook.rules.tuning
         self.is_large = self.size > tuning.degrade_above * (tuning.degrade_until_percent / 100 if self.is_large else 1)

@@ -38,6 +38,7 @@ class Relay:
 
     def listen(self) -> None:
         for sale_id in self._backend.outbox.wakes():
+            self._backlog.note(sale_id)
             self._wake([sale_id])
 
     def survey(self) -> None:
