@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from app.diagnostics.redis_use import RedisUse
 
 _COMMANDS_LISTED = 12
+_CONNECTIONS_LISTED = 16
 
 
 @click.command()
@@ -67,6 +68,9 @@ def _connections(use: "RedisUse") -> str:
             *(c.role, c.process, c.server, f"{c.use_pct:.0f}%", c.waiting, f"{c.round_trip_ms:,.1f} ms"),
             *(f"{c.commands_per_s:,.0f}", c.batch, c.refusals, c.breaker),
         )
-        for c in use.connections
+        for c in sorted(use.connections, key=lambda c: (-c.refusals, -c.use_pct))[:_CONNECTIONS_LISTED]
     ]
-    return table((*headings, "breaker"), rows, "<<<>>>>>>")
+    more = len(use.connections) - len(rows)
+    return table((*headings, "breaker"), rows, "<<<>>>>>>") + (
+        f"\nAnd {more} quieter ones: use --json." if more else ""
+    )

@@ -90,7 +90,7 @@ def compare(before: Look, after: Look, tuning: Tuning) -> RedisUse:
         and isinstance(old := before.servers.get(name), dict)
         and old["run_id"] == new["run_id"]
     }
-    servers = [_server(name, old, new, seconds) for name, (old, new) in pairs.items()]
+    servers = [_server(name, old, new) for name, (old, new) in pairs.items()]
     connections = [
         use
         for name, report in after.processes.items()
@@ -110,10 +110,11 @@ def compare(before: Look, after: Look, tuning: Tuning) -> RedisUse:
     return RedisUse(round(seconds, 2), servers, connections, _commands(list(pairs.values())), hottest, findings)
 
 
-def _server(name: str, old: Info, new: Info, seconds: float) -> ServerUse:
+def _server(name: str, old: Info, new: Info) -> ServerUse:
     def rise(figure: str) -> float:
         return max(0, float(new[figure]) - float(old[figure]))
 
+    seconds = max(0.001, rise("server_time_usec") / 1e6)
     return ServerUse(
         name,
         "primary" if new["role"] == "master" else "replica",

@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import urllib3
+
 from app.cli.output import print_json, table
 from app.local.errors import StackError
 from tests.load import wrk
@@ -23,8 +25,19 @@ from tests.support.waiting import eventually
 
 REDIS_DELAY_S = 0.1
 POOL_SIZE = 100
+WARM_UP_S = 3
 NEVER_HOT = 10**9
-HEADINGS = ("protection", "served/s", "p50", "p95", "refused", "unanswered", "Redis clients", "Redis reads/s")
+HEADINGS = (
+    "protection",
+    "served/s",
+    "p50",
+    "p95",
+    "refused",
+    "unanswered",
+    "stale",
+    "Redis clients",
+    "Redis commands/s",
+)
 
 
 @dataclass(frozen=True)
@@ -35,13 +48,15 @@ class Row:
     p95_ms: float
     refused_pct: float
     unanswered: int  # socket errors, and requests that took over 10 s
+    stale_pct: float  # of the pages that one more client was served meanwhile
     redis_clients: int
-    redis_reads_per_s: float
+    redis_commands_per_s: float
 
     def cells(self):
         return (
             *(self.protection, f"{self.served_per_s:,.0f}", f"{self.p50_ms:,.0f} ms", f"{self.p95_ms:,.0f} ms"),
-            *(f"{self.refused_pct:.1f}%", self.unanswered, self.redis_clients, f"{self.redis_reads_per_s:,.0f}"),
+            *(f"{self.refused_pct:.1f}%", self.unanswered, f"{self.stale_pct:.0f}%"),
+            *(self.redis_clients, f"{self.redis_commands_per_s:,.0f}"),
         )
 
 
@@ -72,7 +87,7 @@ class Drill:
     def hotkey(self):
         with self._surgegate(self._servers.isolated_env()) as (client, sale):
             off, on = self._cache_off_and_on(client, sale, "off: no hot cache", "on")
-        return [off, on], on.redis_reads_per_s < off.redis_reads_per_s / 10 and on.served_per_s > off.served_per_s
+        return [off, on], on.redis_commands_per_s < off.redis_commands_per_s / 10 and on.served_per_s > off.served_per_s
 
     @contextmanager
     def _surgegate(self, env):
@@ -88,13 +103,16 @@ class Drill:
 
     def _measure(self, label, url):
         print(f"{self._connections:,} connections for {self._seconds} s, protection {label}", file=sys.stderr)
-        reads, clients = self._redis_reads(), 0
+        wrk.run(url, WARM_UP_S, connections=self._connections)  # opens the pool's connections
+        _page(url)  # waits for the queue to drain
+        commands, clients, pages = self._redis_commands(), 0, []
         with ThreadPoolExecutor(1) as pool:
             load = pool.submit(wrk.run, url, self._seconds, connections=self._connections)
             while not load.done():
                 clients = max(clients, self._redis.call("INFO", "clients")["connected_clients"] - 1)
-                time.sleep(0.25)
-        run = load.result()
+                pages.append(_page(url))
+                time.sleep(0.1)
+        run, stale = load.result(), [page["stale"] for page in pages if "stale" in page]
         return Row(
             label,
             (run.answers - run.refused) / run.seconds,
@@ -102,14 +120,18 @@ class Drill:
             run.p95_ms,
             100 * run.refused / max(1, run.answers),
             run.socket_errors + run.timeouts,
+            100 * sum(stale) / max(1, len(stale)),
             clients,
-            (self._redis_reads() - reads) / run.seconds,
+            (self._redis_commands() - commands) / run.seconds,
         )
 
-    def _redis_reads(self):
-        """Scripts and GETs, the heartbeat's and the limiter's among them."""
-        counts = self._redis.call("INFO", "commandstats")
-        return sum(counts.get(f"cmdstat_{name}", {}).get("calls", 0) for name in ("get", "evalsha", "evalsha_ro"))
+    def _redis_commands(self):
+        """All that Redis has run: those inside scripts, the heartbeat's and the limiter's too."""
+        return self._redis.call("INFO", "stats")["total_commands_processed"]
+
+
+def _page(url):
+    return urllib3.request("GET", url, retries=False, timeout=30).json()
 
 
 def main():
@@ -123,12 +145,12 @@ def main():
     try:
         with private_servers(names=("redis", "mysql")) as servers:
             rows, passed = getattr(Drill(servers, options.seconds, connections), options.drill)()
-    except (StackError, OSError, RuntimeError, ValueError) as error:
+    except (StackError, OSError, RuntimeError, ValueError, urllib3.exceptions.HTTPError) as error:
         parser.exit(2, f"The drill could not run: {error}\n")
     if options.json:
         print_json({"rows": rows, "passed": passed})
     else:
-        print(table(HEADINGS, [row.cells() for row in rows], "<>>>>>>>"))
+        print(table(HEADINGS, [row.cells() for row in rows], "<>>>>>>>>"))
         print(
             "\nProtection did its job."
             if passed

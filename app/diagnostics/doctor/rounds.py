@@ -27,7 +27,7 @@ _BROKER_DEADLINE_S = 6.0
 
 
 class Doctor:
-    """For one examination. It changes nothing in any store."""
+    """For one examination. It declares, migrates and repairs nothing."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class Doctor:
 
     def _processes(self) -> Iterator[Finding]:
         try:
-            self._control.versions()  # sets the clock
+            self._rulebook.sync_with_redis(*self._control.versions("rules"))  # which also sets the clock
             self._reports = reports = self._fleet.reports()
         except SurgegateError:
             detail = "processes, file limits, clocks and rules are read through Redis"
