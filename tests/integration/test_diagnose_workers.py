@@ -78,6 +78,7 @@ def test_one_watch_runs_at_a_time_and_ends_when_its_command_is_killed(client):
 def test_a_restart_is_counted(client):
     killed = client.fleet.pid("worker-keeper")
     os.kill(killed, signal.SIGKILL)
+    eventually(lambda: not client.fleet.pid("worker-keeper"))
     client.fleet.up("worker-keeper")
 
     def only_the_new_one_is_alive():
