@@ -2,17 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator
+from random import randrange
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.propagators.composite import CompositePropagator
 from opentelemetry.propagators.jaeger import JaegerPropagator
-from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 _w3c = TraceContextTextMapPropagator()
 _both = CompositePropagator([_w3c, JaegerPropagator()])
-_ids = RandomIdGenerator()
 _tracer = trace.get_tracer(__name__)
 
 
@@ -24,7 +23,7 @@ def webhook_span(traceparent: str) -> Iterator[trace.Span]:
         with _tracer.start_as_current_span("webhook", parent, trace.SpanKind.CLIENT) as span:
             yield span
     else:
-        yield trace.NonRecordingSpan(trace.SpanContext(_ids.generate_trace_id(), _ids.generate_span_id(), False))
+        yield trace.NonRecordingSpan(trace.SpanContext(randrange(1, 2**128), randrange(1, 2**64), False))
 
 
 def trace_headers(span: trace.Span) -> dict[str, str]:
