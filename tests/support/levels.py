@@ -45,6 +45,12 @@ class Watcher(Client):
     def is_stored(self, sale, orders):
         eventually(lambda: self.stored(sale) == orders, 40, 0.05)
 
+    @contextmanager
+    def locking(self, sale):
+        with closing(self.mysql(autocommit=False)) as connection:
+            connection.cursor().execute("SELECT 1 FROM sales WHERE id = %s FOR UPDATE", (sale,))
+            yield
+
     def untune(self, **but):
         self.tune(**dict.fromkeys(Tuning.__struct_fields__) | but)
 
