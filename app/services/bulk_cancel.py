@@ -9,6 +9,8 @@ from app.stores.mysql.accounts import Accounts
 from app.stores.mysql.ledger import Scope
 from app.stores.mysql.records import Records
 
+_BATCH = 500  # buyers and payments wait for the sale's row while one is cancelled
+
 
 class Cancelled(Struct):
     sale_id: str
@@ -34,7 +36,8 @@ class BulkCancel:
         for page in self._records.order_pages(sale_id):
             unpaid = [order for order in page if order.status == "confirmed" and order.seq <= last_seq]
             if unpaid and not dry_run:
-                unpaid = self._cancel(sale_id, unpaid)
+                batches = [unpaid[at : at + _BATCH] for at in range(0, len(unpaid), _BATCH)]
+                unpaid = [order for batch in batches for order in self._cancel(sale_id, batch)]
             result.orders += len(unpaid)
             result.units += sum(order.quantity for order in unpaid)
             if page[-1].seq >= last_seq:
@@ -42,6 +45,7 @@ class BulkCancel:
         return result
 
     def _cancel(self, sale_id: str, orders: list[Order]) -> list[Order]:
+        self._compensation.drain(sale_id)  # a payment that was acknowledged meanwhile keeps its order
         with self._fulfilment.changing(sale_id, Scope({order.id for order in orders})) as book:
             unpaid = [order for order in book.orders.values() if order.status == "confirmed"]
             for order in unpaid:

@@ -1,8 +1,6 @@
 """Put the units of unpaid orders back on sale when their hold and its grace have run out."""
 
-import contextlib
-
-from app.domain.errors import Unavailable
+from app.domain.errors import Unavailable, WriteFailed
 from app.protection.rulebook import Rulebook
 from app.services.fulfilment import Fulfilment
 from app.stores.clock import Clock
@@ -25,11 +23,20 @@ class Expiry:
 
     def run_once(self) -> bool:
         """Expire a batch of each sale's overdue holds. True if more are waiting."""
-        more = False
-        for sale_id in self._records.sales_with_holds_due(self._clock.now_ms()):
-            # A sale whose Redis is down or resyncing may have payments that MySQL has not seen: it waits.
-            with contextlib.suppress(Unavailable):
-                more |= not self._rulebook.rules.expiry_frozen and self._expire(sale_id)
+        sale_ids = self._records.sales_with_holds_due(self._clock.now_ms())
+        # An expiry cannot be undone, so the freeze is read afresh: this process may have started in an outage.
+        if not sale_ids or self._rulebook.rules.expiry_frozen or self._rulebook.latest().expiry_frozen:
+            return False
+        more, refusal = False, None
+        for sale_id in sale_ids:
+            try:
+                more |= self._expire(sale_id)
+            except Unavailable:
+                continue  # while its Redis is down or resyncing, it may have payments that MySQL has not seen
+            except WriteFailed as error:
+                refusal = error  # its counters have drifted, which must not hold up other sales
+        if refusal and not more:
+            raise refusal
         return more
 
     def _expire(self, sale_id: str) -> bool:

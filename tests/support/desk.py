@@ -17,8 +17,8 @@ from tests.support.waiting import eventually
 _TUNING = {"queue_above_per_s": 0, "mysql_timeout_ms": 20_000, "breaker_failures": 10**6, "retire_after_s": 0}
 
 
-class Crash(BaseException):
-    """Stands for `kill -9`: no handler of the service catches it."""
+class Crash(Exception):
+    """Stands for `kill -9`: it is none of the service's errors, so nothing recovers from it."""
 
 
 class Desk(Backend):
