@@ -167,6 +167,8 @@ class Book:
 
 def _guard(account: Account, allowance: Allowance, order: Order) -> str:
     """Why MySQL must refuse this order whatever Redis believed, or nothing."""
+    if account.retired:  # the shop has been told what is unsold, and nothing would expire this hold
+        return "ended"
     if account.taken + order.units > account.sale.stock:
         return "sold_out"
     # Orders may arrive out of turn, so one reserved under a low limit can follow one reserved under a higher.

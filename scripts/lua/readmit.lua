@@ -14,6 +14,7 @@ local sale = redis.call('HMGET', KEYS[1], 'state', 'server', 'epoch', 'terms', '
 if sale[1] ~= 'open' or sale[2] ~= ARGV[1] then return 'closed' end
 
 local STATUS, BUYER, UNITS, EPOCH, BUYER_LIMIT, REASON, RECORD_LENGTH, ORDER_ID = 3, 4, 6, 7, 11, 16, 16, 17
+local RECENT_IDS_LENGTH = 16 * 32
 local available = cjson.decode(sale[4]).stock - sale[5]
 
 local function readmit(order)
@@ -33,7 +34,8 @@ local function readmit(order)
   end
   available = available - order[UNITS]
   redis.call('HSET', KEYS[2], id, record)
-  redis.call('HSET', KEYS[3], order[BUYER], string.format('%d:%s%s', units + order[UNITS], ids, id))
+  ids = (ids .. id):sub(-RECENT_IDS_LENGTH)
+  redis.call('HSET', KEYS[3], order[BUYER], string.format('%d:%s', units + order[UNITS], ids))
   redis.call('HINCRBY', KEYS[1], 'taken', order[UNITS])
   redis.call('HINCRBY', KEYS[1], 'pending', order[UNITS])
   redis.call('XADD', KEYS[4], '*', 'direct', '', 'priority', '5', 'trace', '', 'id', id, 'order', record, 'payment', '')

@@ -9,11 +9,13 @@ from msgspec import Struct
 
 from app.domain.book import Allowance, Book
 from app.domain.events import Event
-from app.domain.orders import Entry
+from app.domain.orders import Entry, Order
 from app.domain.sales import Account
 from app.stores.clock import Clock
 from app.stores.mysql import rows
 from app.stores.mysql.database import Database, Session
+
+_HIGH_LIMIT = 100
 
 _pack = msgspec.msgpack.Encoder().encode
 
@@ -22,7 +24,7 @@ class Scope(Struct):
     """What a transaction must read of one sale."""
 
     order_ids: set[str] = set()
-    buyer_ids: set[str] = set()  # whose allowance it needs
+    arriving: list[Order] = []  # it needs their buyers' allowances
     paid_order_ids: set[str] = set()  # whose payments it needs
 
 
@@ -32,7 +34,7 @@ def scopes_of(entries: Sequence[Entry]) -> dict[str, Scope]:
         scope = scopes[entry.sale_id]
         if entry.order:
             scope.order_ids.add(entry.order.id)
-            scope.buyer_ids.add(entry.order.buyer_id)
+            scope.arriving.append(entry.order)
         if entry.payment:
             scope.order_ids.add(entry.payment.order_id)
             scope.paid_order_ids.add(entry.payment.order_id)
@@ -59,19 +61,11 @@ class Ledger:
     def _read(self, session: Session, scopes: dict[str, Scope]) -> Book:
         locking = f"SELECT {rows.ACCOUNT_COLUMNS} FROM sales WHERE id IN %s ORDER BY id FOR UPDATE"
         order_ids = [order_id for scope in scopes.values() for order_id in scope.order_ids]
-        buyer_ids = {buyer_id for scope in scopes.values() for buyer_id in scope.buyer_ids}
         paid_ids = [order_id for scope in scopes.values() for order_id in scope.paid_order_ids]
         accounts, orders, allowances, payments = session.begin(
             session.sql(locking, list(scopes)),
             _if_any(session, f"SELECT {rows.ORDER_COLUMNS} FROM orders WHERE id IN %s", order_ids),
-            _if_any(
-                session,
-                "SELECT sale_id, buyer_id, CAST(SUM(units) AS SIGNED), MAX(buyer_limit) FROM orders"
-                " FORCE INDEX (by_buyer) WHERE buyer_id IN %s AND sale_id IN %s AND units > 0"
-                " GROUP BY buyer_id, sale_id",
-                list(buyer_ids),
-                list(scopes),
-            ),
+            _allowances(session, scopes),
             _if_any(
                 session,
                 f"SELECT {rows.PAYMENT_COLUMNS} FROM payments WHERE order_id IN %s AND sale_id IN %s",
@@ -94,6 +88,23 @@ def insert_events(session: Session, batches: list[tuple[Account, list[Event]]], 
         for account, events in batches
     )
     return f"INSERT INTO event_batches (sale_id, at_ms, test, size, events, owed) VALUES {values}"
+
+
+def _allowances(session: Session, scopes: dict[str, Scope]) -> str:
+    """What each arriving order's buyer holds, which takes a read of all their orders."""
+    orders = [order for scope in scopes.values() for order in scope.arriving]
+    if not orders:
+        return "DO 0"
+    where = session.sql("buyer_id IN %s AND sale_id IN %s", list({order.buyer_id for order in orders}), list(scopes))
+    lowest_limit = min(order.buyer_limit for order in orders)
+    if lowest_limit > _HIGH_LIMIT:
+        # Nobody holds more than the whole sale has sold. Until that nears the limit, the read is spared.
+        spare = lowest_limit - sum(order.units for order in orders)
+        where += session.sql(" AND (SELECT MAX(held + paid) FROM sales WHERE id IN %s) > %s", list(scopes), spare)
+    return (
+        "SELECT sale_id, buyer_id, CAST(SUM(units) AS SIGNED), MAX(buyer_limit) FROM orders FORCE INDEX (by_buyer)"
+        f" WHERE {where} AND units > 0 GROUP BY buyer_id, sale_id"
+    )
 
 
 def _if_any(session: Session, statement: str, *lists: list[str]) -> str:
