@@ -11,6 +11,7 @@ Moment = Annotated[datetime, Meta(tz=True)]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 def to_ms(moment: datetime | None, field: str) -> int:
@@ -18,8 +19,8 @@ def to_ms(moment: datetime | None, field: str) -> int:
         return 0
     if not _EPOCH < moment < _LATEST:
         raise Invalid(f"{field}: must lie between the years 1970 and 9000", field=field)
-    return max(1, (moment - _EPOCH) // timedelta(milliseconds=1))
+    return max(1, (moment - _EPOCH) // _MILLISECOND)
 
 
 def to_moment(ms: int) -> datetime | None:
-    return datetime.fromtimestamp(ms / 1000, UTC) if ms else None
+    return _EPOCH + _MILLISECOND * ms if ms else None

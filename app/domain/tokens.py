@@ -18,6 +18,7 @@ from msgspec import Meta, Struct
 from app.domain.errors import Unauthorized
 from app.domain.orders import Buyer
 
+_AUDIENCE = "surgegate"
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _SHOP_CLOCK_LEEWAY_S = 60  # for `nbf` only: a token is often used the moment it is signed
 
@@ -31,6 +32,7 @@ class _Claims(Struct, gc=False):
     sub: Annotated[str, Meta(min_length=1, max_length=255)] | int
     exp: float
     nbf: float = 0
+    aud: str | list[str] | None = None
     vip: bool | Literal[0, 1] | None = None
 
 
@@ -67,6 +69,8 @@ class TokenChecker:
             raise _refused("the token has expired", "token_expired")
         if (claims.nbf - _SHOP_CLOCK_LEEWAY_S) * 1000 > now_ms:
             raise _refused("the token is not valid yet")
+        if claims.aud and claims.aud != _AUDIENCE and not (isinstance(claims.aud, list) and _AUDIENCE in claims.aud):
+            raise _refused(f"the token is for another service: its `aud`, if any, must be {_AUDIENCE}")
         buyer_id = str(claims.sub)
         if len(buyer_id) > 255:
             raise _refused("the token's `sub` is too long")
@@ -82,8 +86,8 @@ def _encode(raw: bytes) -> bytes:
     return urlsafe_b64encode(raw).rstrip(b"=")
 
 
-def _decode(text: bytes) -> bytes:
-    return a2b_base64(text.translate(_FROM_URL_SAFE) + b"==")
+def _decode(text: bytes) -> str:
+    return a2b_base64(text.translate(_FROM_URL_SAFE) + b"=" * (-len(text) % 4), strict_mode=True).decode()
 
 
 def _refused(why: str, code: str = "") -> Unauthorized:
