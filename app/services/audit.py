@@ -17,7 +17,8 @@ from app.stores.redis.till import Probe, Till
 
 log = logging.getLogger(__name__)
 
-_ATTEMPTS = 8
+_ATTEMPTS = 2  # each holds up the sale's writes
+_ATTEMPTS_DURING_AN_EDIT = 8
 _PAUSE_S = 0.05
 _LONGEST_LOCK_S = 0.1
 
@@ -56,9 +57,11 @@ class Audit:
 
     def check(self, sale_id: str) -> Report:
         """`Busy` while the sale is being rebuilt."""
+        totals = add_up(self._database, sale_id)  # first, so that Redis is sure to have every order counted
         account, shelf = self._same_moment(sale_id)
-        totals = add_up(self._database, sale_id)
-        drift = _mysql_drift(totals) + (_redis_drift(account, shelf, self._till.probe(sale_id)) if shelf else [])
+        drift = _mysql_drift(totals) + (
+            _redis_drift(account, shelf, self._till.probe(sale_id), totals.orders) if shelf else []
+        )
         stock, taken = account.sale.stock, shelf.taken if shelf else account.taken
         pending = shelf.pending if shelf else 0
         if shelf and shelf.transitions < account.transitions:  # MySQL has some that Redis still calls pending
@@ -94,8 +97,8 @@ class Audit:
             return account, None
         # Redis first: all that it has seen is then in MySQL's answer, so equal counts mean the same transitions.
         shelf, account = self._shelves.look(sale_id), self._accounts.get(sale_id)
-        for attempt in range(_ATTEMPTS):
-            if _agree(account, shelf):
+        for attempt in range(_ATTEMPTS_DURING_AN_EDIT):
+            if _agree(account, shelf) or (attempt >= _ATTEMPTS and shelf.version == account.version):
                 break
             gevent.sleep(attempt * _PAUSE_S)
             self._fulfilment.pay_debts()
@@ -135,7 +138,7 @@ def _mysql_drift(totals: Totals) -> list[str]:
     return [fault for fault, is_found in checks.items() if is_found]
 
 
-def _redis_drift(account: Account, shelf: Shelf, probe: Probe) -> list[str]:
+def _redis_drift(account: Account, shelf: Shelf, probe: Probe, stored_orders: int) -> list[str]:
     behind = account.transitions - shelf.transitions
     checks = {
         f"transitions: Redis has seen {shelf.transitions}, and MySQL has made {account.transitions}": (
@@ -147,8 +150,8 @@ def _redis_drift(account: Account, shelf: Shelf, probe: Probe) -> list[str]:
         f"pending: Redis counts {shelf.pending} units that are not in the outbox": (
             shelf.pending < 0 or (shelf.pending > 0 and not shelf.backlog)
         ),
-        f"records: Redis has {probe.orders} orders, and MySQL {account.orders}": (
-            not behind and probe.orders < account.orders
+        f"records: Redis has {probe.orders} orders, and MySQL {stored_orders}": (
+            not behind and probe.orders < stored_orders
         ),
         f"buyers: Redis miscounts the units of {probe.miscounted_buyers} or more": probe.miscounted_buyers > 0,
         "terms: Redis and MySQL differ": shelf.sale != account.sale,

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from msgspec import Struct
 
+from app.domain.errors import unknown_sale
 from app.stores.mysql.accounts import COUNTS
 from app.stores.mysql.database import Database
 
@@ -14,8 +15,11 @@ _ITS_UNITS = "IF(status IN ('confirmed', 'paid') OR status = 'refunded' AND unit
 _ITS_DUE = "IF(status = 'confirmed', expires_ms + grace_s * 1000, NULL)"
 _IS_MISFIT = f"NOT (units = {_ITS_UNITS} AND due_ms <=> {_ITS_DUE})"
 _UNITS = f"""
-    SELECT stock, misfits, {", ".join(f"{name}, counted_{name}" for name in _COUNTERS)}
-    FROM sales, (SELECT {COUNTS}, COALESCE(SUM({_IS_MISFIT}), 0) AS misfits FROM orders WHERE sale_id = %s) AS counted
+    SELECT stock, stored_orders, misfits, {", ".join(f"{name}, counted_{name}" for name in _COUNTERS)}
+    FROM sales, (
+        SELECT COUNT(*) AS stored_orders, COALESCE(SUM({_IS_MISFIT}), 0) AS misfits, {COUNTS}
+        FROM orders WHERE sale_id = %s
+    ) AS counted
     WHERE id = %s
 """
 _MONEY = """
@@ -43,6 +47,7 @@ class Money(Struct):
 
 class Totals(Struct):
     stock: int
+    orders: int
     misfits: int  # orders whose units or deadline do not fit their status
     counters: dict[str, tuple[int, int]]  # by name: as the sale's row has it, and as its orders add up
     money: dict[str, Money]  # by currency
@@ -51,13 +56,15 @@ class Totals(Struct):
 def add_up(database: Database, sale_id: str) -> Totals:
     """Each statement sees one instant, so a live sale raises no false alarm, and nothing is locked."""
     with database.session(_TIMEOUT_S) as session:
-        (units,), sums = session.run(session.sql(_UNITS, *[sale_id] * 2), session.sql(_MONEY, *[sale_id] * 3))
+        found, sums = session.run(session.sql(_UNITS, *[sale_id] * 2), session.sql(_MONEY, *[sale_id] * 3))
+    if not found:
+        raise unknown_sale()
     money: dict[str, Money] = defaultdict(Money)
     for currency, name, amount in sums:
         setattr(money[currency], f"{name}_minor", int(amount))
-    stock, misfits, *counts = map(int, units)
+    stock, orders, misfits, *counts = map(int, found[0])
     pairs = zip(counts[::2], counts[1::2], strict=True)
-    return Totals(stock, misfits, dict(zip(_COUNTERS, pairs, strict=True)), dict(money))
+    return Totals(stock, orders, misfits, dict(zip(_COUNTERS, pairs, strict=True)), dict(money))
 
 
 def mend_misfits(database: Database, sale_id: str) -> None:
