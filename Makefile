@@ -63,7 +63,7 @@ load-flash: load-ready ## Load-test a flash sale: 400,000 buyers on 300 sales
 rehearse: load-ready ## Step the load up to the knee, and recommend limits
 	@exec $(BIN)/surgegate load rehearse $(LOAD_ARGS)
 
-.PHONY: drill-pool drill-hotkey bench-telemetry bench-slowlog
+.PHONY: drill-pool drill-hotkey bench-telemetry bench-expiry bench-slowlog
 drill-pool: $(VENV)/.installed-dev ## Exhaust a Redis pool: the usual design beside Surgegate
 	@$(BIN)/python -m tests.load.drills pool $(ARGS)
 
@@ -72,6 +72,9 @@ drill-hotkey: $(VENV)/.installed-dev ## Read one key over 5,000 connections, wit
 
 bench-telemetry: $(VENV)/.installed-dev ## Measure what telemetry at its defaults costs pages and orders
 	@$(BIN)/python -m tests.load.telemetry_cost $(ARGS)
+
+bench-expiry: $(VENV)/.installed-dev ## Time 100,000 expiring holds back on sale
+	@$(BIN)/python -m tests.load.expiry $(ARGS)
 
 bench-slowlog: $(VENV)/.installed-dev ## Compare `diagnose slowlog` with pt-query-digest on 200 MB
 	@$(BIN)/python -m tests.load.slowlog_benchmark $(ARGS)
