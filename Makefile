@@ -79,6 +79,10 @@ bench-expiry: $(VENV)/.installed-dev ## Time 100,000 expiring holds back on sale
 bench-slowlog: $(VENV)/.installed-dev ## Compare `diagnose slowlog` with pt-query-digest on 200 MB
 	@$(BIN)/python -m tests.load.slowlog_benchmark $(ARGS)
 
+.PHONY: bench-bulk
+bench-bulk: $(VENV)/.installed-dev ## Time import, export and audit at 100,000 orders and at ten times that
+	@$(BIN)/python -m tests.load.bulk $(ARGS)
+
 .PHONY: chaos
 chaos: $(VENV)/.installed-dev ## Inject faults under load and check the promises (TOPOLOGY=cluster, ARGS=--help)
 	@$(BIN)/surgegate local install >&2
