@@ -37,11 +37,11 @@ _SCHEMES = {
         "description": "Standard Webhooks: `v1,` and the base64 HMAC-SHA256 of `id.timestamp.body`.",
     },
 }
-_SIGNED_HEADERS = {
+_SIGNED_HEADERS: dict[str, tuple[Json, str]] = {
     "webhook-id": ({"minLength": 1}, "Any id for this message. It is signed with the body."),
     "webhook-timestamp": ({"pattern": "^[0-9]{1,11}$"}, "Seconds since 1970, within five minutes of now."),
 }
-_ORDER_HEADERS = {
+_ORDER_HEADERS: dict[str, tuple[Json, str]] = {
     "Idempotency-Key": (
         {"minLength": 1, "maxLength": MAX_KEY_LENGTH},
         "One for each attempt to buy. A retry with the same key gets the same order.",

@@ -1,6 +1,7 @@
 """Import a merchant's sheet of sales: all of it or nothing."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
 
 from msgspec import Struct
@@ -66,7 +67,7 @@ class Importer:
         taken = {s: shelf.taken if isinstance(shelf, Shelf) else accounts[s].taken for s, shelf in shelves}
         return {sale_id: units for sale_id, units in taken.items() if units > after[sale_id].stock}
 
-    def _commit(self, changes: dict[str, Change]) -> tuple[dict[str, Sale], dict[str, Sale]]:
+    def _commit(self, changes: Mapping[str, Change]) -> tuple[dict[str, Sale], dict[str, Sale]]:
         try:
             saved = self._sales.save(changes)
         except Unavailable as error:
@@ -118,7 +119,8 @@ def _difference(row: Row, old: Sale | None, new: Sale) -> Difference:
 
 
 def _shown(sale: Sale) -> dict[str, object]:
-    terms = asdict(sale) | {"campaign": sale.campaign or None, "test": sale.test or None}
-    del terms["id"], terms["paused"]
-    terms["starts_at"], terms["ends_at"] = to_moment(terms.pop("starts_ms")), to_moment(terms.pop("ends_ms"))
-    return terms
+    terms = {
+        name: value for name, value in asdict(sale).items() if name not in ("id", "paused", "starts_ms", "ends_ms")
+    }
+    times = {"starts_at": to_moment(sale.starts_ms), "ends_at": to_moment(sale.ends_ms)}
+    return {**terms, **times, "campaign": sale.campaign or None, "test": sale.test or None}
