@@ -79,6 +79,10 @@ bench-expiry: $(VENV)/.installed-dev ## Time 100,000 expiring holds back on sale
 bench-slowlog: $(VENV)/.installed-dev ## Compare `diagnose slowlog` with pt-query-digest on 200 MB
 	@$(BIN)/python -m tests.load.slowlog_benchmark $(ARGS)
 
+.PHONY: bench-hand-off
+bench-hand-off: $(VENV)/.installed-dev ## Time the feed and webhooks with 100,000 events waiting, and a million
+	@$(BIN)/python -m tests.load.hand_off_benchmark
+
 .PHONY: bench-bulk
 bench-bulk: $(VENV)/.installed-dev ## Time import, export and audit at 100,000 orders and at ten times that
 	@$(BIN)/python -m tests.load.bulk $(ARGS)
