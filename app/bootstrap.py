@@ -38,6 +38,7 @@ from app.services.resync import Resync
 from app.services.sales import Sales
 from app.services.sold_out import SoldOut
 from app.services.storefront import Storefront
+from app.services.trips import Trips
 from app.services.upkeep import Upkeep
 from app.stores.clock import Clock
 from app.stores.mysql.accounts import Accounts
@@ -173,3 +174,4 @@ class Backend:
         self.purge = Purge(self.accounts, Eraser(self.database), self.shelves, self.rulebook, self.catalog, self.clock)
         self.controls = Controls(self.rulebook, self.catalog, self.clock)
         self.levels = Levels(self.fleet, self.rulebook, self.pool, self.shedder, self.redis_watch, self.clock)
+        self.trips = Trips(self.levels, self.control, self.clock)

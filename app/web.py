@@ -8,6 +8,7 @@ from app.api import (
     admin_purge,
     admin_rules,
     admin_sales,
+    admin_trips,
     admin_webhooks,
     events,
     health,
@@ -20,7 +21,7 @@ from app.api.application import Application
 from app.api.openapi import with_openapi
 from app.bootstrap import Backend
 from app.config import Settings
-from app.console import browser_client, demo
+from app.console import admin, browser_client, demo
 from app.observing import observe
 
 
@@ -33,12 +34,13 @@ def blueprints(settings: Settings) -> list[Blueprint]:
         admin_orders,
         admin_purge,
         admin_rules,
+        admin_trips,
         admin_archive,
         health,
         monitoring,
     )
     hand_off = (events, admin_webhooks)
-    pages = (browser_client, demo) if settings.demo else (browser_client,)
+    pages = (admin, browser_client, demo) if settings.demo else (admin, browser_client)
     return [module.api for module in (*modules, *hand_off)] + [module.pages for module in pages]
 
 

@@ -24,3 +24,4 @@ def start(backend: Backend, exits: ExitStack) -> None:
     backend.every(0.2, backend.expiry.run_once)
     backend.every(0.25, backend.fulfilment.pay_debts)
     backend.every(1.0, call_for_audits)
+    backend.every(0.5, backend.trips.record)

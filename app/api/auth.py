@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from standardwebhooks import Webhook
+from werkzeug.http import parse_cookie
 
+from app.api.sessions import COOKIE, csrf_token_of
 from app.config import Settings
 from app.domain.errors import Unauthorized
 from app.domain.orders import Buyer
@@ -37,12 +39,23 @@ class Auth:
     def is_admin_token(self, token: bytes) -> bool:
         return _is_one_of(token, self._settings.admin_token)
 
+    def is_admin(self, environ: Environ) -> bool:
+        """By the bearer token, or by the console's session. A browser sends a cookie unasked, so that is not enough."""
+        if self.is_admin_token(_bearer(environ)):
+            return True
+        offered = environ.get("HTTP_X_CSRF_TOKEN", "").encode("latin-1")
+        return bool(offered) and hmac.compare_digest(offered, self.csrf_token(environ).encode())
+
+    def csrf_token(self, environ: Environ) -> str:
+        """That of the request's console session. Empty without a valid one."""
+        return csrf_token_of(parse_cookie(environ).get(COOKIE, ""), self._settings.admin_token, self._clock.now_ms())
+
     def require_shop(self, environ: Environ) -> None:
         if not self.is_shop(environ):
             raise _needs("shop's")
 
     def require_admin(self, environ: Environ) -> None:
-        if not self.is_admin_token(_bearer(environ)):
+        if not self.is_admin(environ):
             raise _needs("admin's")
 
     def require_signature(self, environ: Environ, body: bytes) -> None:

@@ -1,0 +1,71 @@
+"""The console's page and its login. Neither asks Redis or MySQL, and all the data comes from the admin API."""
+
+from flask import Blueprint, Response, make_response, render_template, request
+
+from app.api.endpoint import current_call
+from app.api.sessions import COOKIE, LASTS_S, sign_session
+
+pages = Blueprint(
+    "console",
+    __name__,
+    url_prefix="/admin",
+    static_folder="admin_static",
+    static_url_path="/static",
+    template_folder="admin_templates",
+)
+
+_HOME = "/admin/"
+_GUARDS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+@pages.after_request
+def guard(response: Response) -> Response:
+    response.headers.update(_GUARDS)
+    response.headers.setdefault("Cache-Control", "no-store")
+    return response
+
+
+@pages.get("/")
+def page() -> Response:
+    auth = current_call().auth
+    csrf_token = auth.csrf_token(request.environ)
+    if csrf_token or auth.is_admin(request.environ):
+        return make_response(render_template("console.html", csrf_token=csrf_token))
+    return _login_page(was_refused=False)
+
+
+@pages.post("/login")
+def log_in() -> Response:
+    call = current_call()
+    token = request.form.get("token", "").strip().encode()
+    if not call.auth.is_admin_token(token):
+        return _login_page(was_refused=True)
+    response = Response(status=303, headers={"Location": _HOME})
+    _set_session(response, sign_session(token, call.backend.clock.now_ms()), LASTS_S)
+    return response
+
+
+@pages.post("/logout")
+def log_out() -> Response:
+    current_call().auth.require_admin(request.environ)
+    response = Response(status=204)
+    _set_session(response, "", 0)
+    return response
+
+
+def _set_session(response: Response, session: str, lasts_s: int) -> None:
+    # The browser's Origin tells of TLS even when a proxy ends it and says nothing.
+    is_secure = request.is_secure or (request.origin or "").startswith("https://")
+    response.set_cookie(COOKIE, session, lasts_s, path=_HOME, secure=is_secure, httponly=True, samesite="Strict")
+
+
+def _login_page(was_refused: bool) -> Response:
+    return make_response(render_template("login.html", was_refused=was_refused), 401, {"WWW-Authenticate": "Bearer"})
