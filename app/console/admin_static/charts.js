@@ -1,0 +1,73 @@
+// The four live charts: traffic, refusals by cause, latency and backlog.
+
+import { h } from "./dom.js";
+import { compact, duration, moment, number, sum } from "./format.js";
+import { t, term } from "./language.js";
+import { plot } from "./plot.js";
+
+const SHORTEST_SPAN_MS = 30_000;
+const CAUSES_SHOWN = 4;
+const CAUSE_TONES = { rate_limited: "warn", sold_out: "violet", overloaded: "hot", circuit_open: "pink", unavailable: "bad" };
+const SPARE_TONES = ["blue", "teal", "good", "plain"];
+
+export function mountCharts(stats, rates) {
+  let pointedAt = null;
+  const onPoint = (at) => {
+    pointedAt = at;
+    stats.redraw();
+  };
+  stats.into("#charts", (answer) => {
+    const { samples } = rates;
+    const to = answer.at_ms;
+    const from = Math.min(samples[0]?.at ?? to, to - SHORTEST_SPAN_MS);
+    const pointed = pointedAt && samples.find((sample) => sample.at >= pointedAt);
+    const frame = { samples, from, to, pointed, onPoint };
+    return [
+      !answer.fleet_wide && h("p.fault", t("Redis cannot be reached, so these are one web worker's own figures.")),
+      [traffic(), refusals(samples), latency(), backlog(answer)].map((chart) => card(chart, frame)),
+    ];
+  });
+}
+
+function card({ title, unit, headline, series, format = number, label = compact, floor = 10, note }, frame) {
+  const sample = frame.pointed || frame.samples.at(-1);
+  const figure = (read) => (sample && read(sample) !== null ? format(read(sample)) : "–");
+  return h(
+    "article.chart",
+    h("h3", title, h("small", frame.pointed ? moment(sample.at) : t("last {span}", { span: duration((frame.to - frame.from) / 1000) }))),
+    h("p.headline", h("b", figure(headline)), unit),
+    plot({ ...frame, series, floor, label }),
+    h("ul.legend", series.map(({ name, tone, read }) => h(`li.${tone}`, h("span", name), h("b", figure(read)))), note && h("li.note", note)),
+  );
+}
+
+function traffic() {
+  const series = [
+    { name: t("requests"), tone: "blue", read: (sample) => sample.requests },
+    { name: t("orders"), tone: "good", read: (sample) => sample.direct + sample.queued },
+  ];
+  return { title: t("Traffic"), unit: t("requests/s"), headline: series[0].read, series };
+}
+
+function refusals(samples) {
+  const totals = new Map();
+  for (const [code, rate] of samples.flatMap((sample) => Object.entries(sample.refusals))) {
+    if (rate) totals.set(code, (totals.get(code) ?? 0) + rate);
+  }
+  const codes = [...totals.keys()].sort((a, b) => totals.get(b) - totals.get(a));
+  const rateOf = (some) => (sample) => sum(some.map((code) => sample.refusals[code] ?? 0));
+  const series = codes.slice(0, CAUSES_SHOWN).sort().map((code, place) => ({ name: term(code), tone: CAUSE_TONES[code] ?? SPARE_TONES[place], read: rateOf([code]) }));
+  if (codes.length > CAUSES_SHOWN) series.push({ name: t("other"), tone: "plain", read: rateOf(codes.slice(CAUSES_SHOWN)) });
+  return { title: t("Refusals by cause"), unit: t("refusals/s"), headline: rateOf(codes), series, note: !codes.length && t("none") };
+}
+
+function latency() {
+  const series = Object.entries({ p50: "teal", p95: "blue", p99: "violet" }).map(([name, tone]) => ({ name, tone, read: (sample) => sample[name] }));
+  return { title: t("Latency"), unit: "p99", headline: series[2].read, series, format: duration, label: duration, floor: 0.01 };
+}
+
+function backlog(stats) {
+  const series = [{ name: t("waiting"), tone: "hot", read: (sample) => sample.backlog }];
+  const note = stats.fleet_wide && t("oldest {age}", { age: duration(stats.backlog_age_s) });
+  return { title: t("Backlog"), unit: t("not yet in MySQL"), headline: series[0].read, series, note };
+}

@@ -1,0 +1,61 @@
+// The three levels as the way of an order, and the one-line verdict in the page's header.
+
+import { $, badge, h, show } from "./dom.js";
+import { duration, number, sum } from "./format.js";
+import { t } from "./language.js";
+import { explain } from "./reasons.js";
+
+const REASONS_SHOWN = 3;
+const GATE_CODES = ["rate_limited", "circuit_open"];
+
+export function mountLevels(stats, rates) {
+  stats.into("#levels", (answer) => picture(answer, rates.samples.at(-1)));
+  stats.watch(() => {
+    const [text, tone] = verdict(stats);
+    show($("#status"), badge(text, tone));
+    document.title = `${text} · Surgegate`;
+  });
+}
+
+function verdict({ answer, problem }) {
+  if (problem || !answer) return [t("No live figures"), "bad"];
+  const tripped = answer.levels.filter((level) => level.tripped).map((level) => level.level);
+  return tripped.length ? [t("Tripped: level {levels}", { levels: tripped.join(", ") }), "warn"] : [t("All levels normal"), "good"];
+}
+
+function picture(stats, sample) {
+  const rate = (read) => (sample ? `${number(read(sample))}/s` : "–");
+  const refused = (codes) => rate((s) => sum(codes.map((code) => s.refusals[code] ?? 0)));
+  const pools = stats.workers.flatMap((worker) => worker.greenlets.mysql ?? []);
+  const poolUse = `${sum(pools.map((pool) => pool.busy))} / ${sum(pools.map((pool) => pool.busy + pool.idle))}`;
+  const [first, second, third] = stats.levels;
+  const gate = [[t("turned away"), refused(GATE_CODES)], [t("sold out"), refused(["sold_out"])]];
+  const pool = [[t("stored at once"), rate((s) => s.direct)], [t("shed"), refused(["overloaded"])], [t("pool in use"), poolUse]];
+  const queue = stats.fleet_wide ? [[t("backlog"), number(stats.backlog)], [t("webhook lag"), duration(stats.webhook_lag_s)]] : [];
+  return [
+    flow(t("requests"), rate((s) => s.requests), sample?.requests),
+    stage(first, t("Redis gate"), t("Limits, circuit and hot pages"), gate),
+    flow(t("orders"), rate((s) => s.direct + s.queued), sample?.direct + sample?.queued),
+    stage(second, t("MySQL pool"), t("Direct write, breaker and shedding"), pool),
+    flow(t("queued"), rate((s) => s.queued), sample?.queued),
+    stage(third, t("Order queue"), t("Priorities, retries and compensation"), queue, stats.fleet_wide),
+  ];
+}
+
+function flow(name, figure, isMoving) {
+  return h(isMoving ? "div.flow.moving" : "div.flow", h("b", figure), h("i"), h("small", name));
+}
+
+function stage({ level, tripped, reasons }, name, job, figures, isKnown = true) {
+  const [state, tone] = tripped ? [t("tripped"), "warn"] : isKnown ? [t("normal"), "good"] : [t("unknown"), "plain"];
+  const more = reasons.length - REASONS_SHOWN;
+  return h(
+    `article.stage.${tone}`,
+    { "data-level": level },
+    h("h3", h("span.numeral", level), name, badge(state, tone)),
+    tripped
+      ? h("ul.reasons", reasons.slice(0, REASONS_SHOWN).map((why) => h("li", explain(why))), more > 0 && h("li", t("and {n} more", { n: more })))
+      : h("p.faint", isKnown ? job : t("It cannot be seen without Redis.")),
+    h("dl", figures.map(([label, figure]) => h("div", h("dt", label), h("dd", figure)))),
+  );
+}
