@@ -15,6 +15,7 @@ from tests.chaos.arena import arena
 from tests.chaos.checker import PROMISES, Verdict
 from tests.chaos.faults import BY_NAME, FAULTS
 from tests.support.stack import private_servers
+from tests.support.waiting import eventually
 
 # A restart of Redis rebuilds every live sale, so the rounds that have them keep their sales smaller.
 _FAULTS_A_ROUND = {"processes": 50, "servers": 14, "wires": 48, "data": 8, "cluster": 13}
@@ -26,8 +27,9 @@ _FAULTS_A_ROUND = {"processes": 50, "servers": 14, "wires": 48, "data": 8, "clus
 @click.option("--scale", default=1.0, show_default=True, help="Multiplies how often each fault comes; at least once.")
 @click.option("--only", multiple=True, type=click.Choice([*FAULTS, *BY_NAME]), metavar="NAME", help="A fault or kind.")
 @click.option("--rate", default=3000, show_default=True, help="Requests a second that the crowd offers.")
+@click.option("--orders-a-fault", default=5000, show_default=True, help="Faults wait for the orders to keep up.")
 @click.option("--patience-s", default=1.0, show_default=True, help="An answer that takes longer is a breach.")
-def main(seed, topology, scale, only, rate, patience_s):
+def main(seed, topology, scale, only, rate, orders_a_fault, patience_s):
     """Exits with 1 if any promise was broken."""
     rounds = list(plan(random.Random(seed), topology, scale, only))
     if not rounds:
@@ -39,6 +41,7 @@ def main(seed, topology, scale, only, rate, patience_s):
                 for fault in faults:
                     outcomes.append(stage.inflict(fault))
                     click.echo(f"{time.monotonic() - started:4.0f} s  {'  '.join(report.row(outcomes[-1:]))}", err=True)
+                    _await_orders(stage.crowd, orders_a_fault * len(outcomes) - verdict.orders)
                 stage.judge(verdict, patience_s)
             _empty_redis(servers)
             gc.collect()
@@ -60,6 +63,10 @@ def plan(luck, topology, scale, only):
             luck.shuffle(series)
             count = math.ceil(len(series) / _FAULTS_A_ROUND[kind])
             yield from ((kind, series[first::count]) for first in range(count))
+
+
+def _await_orders(crowd, count):
+    eventually(lambda: crowd.accepted >= count, 300)
 
 
 def _empty_redis(servers):

@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from time import monotonic
 
@@ -27,7 +28,7 @@ TUNING = {"breaker_open_ms": 500, "breaker_reopen_ms": 1000, "retry_delay_ms": 1
 
 _URLS = {"Redis": "SURGEGATE_REDIS_URL", "MySQL": "SURGEGATE_MYSQL_URL", "RabbitMQ": "SURGEGATE_AMQP_URL"}
 _CALM_S = 0.3  # between faults: long enough for every process to take the new tuning
-_HEALS_WITHIN_S = 40
+_HEALS_WITHIN_S = 60
 _SMALL_SALE = {"stock": 100, "per_buyer_limit": 2, "hold_s": 1, "grace_s": 0}
 
 
@@ -84,23 +85,23 @@ class Arena:
         self._open_small_sale()
 
     def inflict(self, fault):
-        queued = self.random.random() < 0.5 if fault.queued is None else fault.queued
-        tuning = {"queue_above_per_s": 0 if queued else 10**9}
-        eventually(lambda: self.client.admin("PATCH", "/tuning", tuning).status == 200, _HEALS_WITHIN_S)
-        self._open_small_sale()
-        time.sleep(_CALM_S)
-
+        """Let one fault come and go, and wait until the service has healed by itself."""
+        self._prepare_for(fault)
         during = self.crowd.watch()
-        with contextlib.contextmanager(fault.harm)(self):
+        with ThreadPoolExecutor(1) as aside, contextlib.ExitStack() as harm:
+            harm.enter_context(contextlib.contextmanager(fault.harm)(self))
             time.sleep(fault.lasts_s)
             after, ended_at, ended_ms = self.crowd.watch(), monotonic(), time.time() * 1000
-        eventually(lambda: len(after.first_sold_at) == len(self.crowd.large), _HEALS_WITHIN_S)
-        eventually(lambda: self._has_caught_up(ended_ms), _HEALS_WITHIN_S, 0.05)
+            ending = aside.submit(harm.pop_all().close)  # the service may be back before a restart is over
+            eventually(lambda: len(after.first_sold_at) == len(self.crowd.large), _HEALS_WITHIN_S)
+            eventually(lambda: self._has_caught_up(ended_ms), _HEALS_WITHIN_S, 0.05)
+            caught_up_s = monotonic() - ended_at
+            ending.result()
+        eventually(self._queue_is_sound, _HEALS_WITHIN_S, 0.1)
         if fault.wipes:
             self._wipes.append((self._drained_at, ended_at))
         self._drained_at = ended_at
-        selling_s = max(after.first_sold_at.values()) - ended_at
-        self.outcomes.append(Outcome(fault, during, after, selling_s, monotonic() - ended_at))
+        self.outcomes.append(Outcome(fault, during, after, max(after.first_sold_at.values()) - ended_at, caught_up_s))
         self._calm.append(self.crowd.watch())
         return self.outcomes[-1]
 
@@ -130,6 +131,13 @@ class Arena:
     def _sales(self):
         return self.crowd.large + self.crowd.small
 
+    def _prepare_for(self, fault):
+        queued = self.random.random() < 0.5 if fault.queued is None else fault.queued
+        tuning = {"queue_above_per_s": 0 if queued else 10**9}
+        eventually(lambda: self.client.admin("PATCH", "/tuning", tuning).status == 200, _HEALS_WITHIN_S)
+        self._open_small_sale()
+        time.sleep(_CALM_S)
+
     def _open_small_sale(self):
         sale = f"small-{len(self.crowd.small)}"
         self._put(sale, **_SMALL_SALE)
@@ -148,6 +156,12 @@ class Arena:
         self._shelves()
         waiting = self.backend.outbox.oldest_ids(self._sales)
         assert all(entry_time_ms(entry_id) > ended_ms for entry_id in waiting.values()), waiting
+        return True
+
+    def _queue_is_sound(self):
+        """Storing straight from the outbox would hide a relay or a consumer that never reconnects."""
+        queue = self.client.levels()["levels"][2]
+        assert not queue["tripped"], queue
         return True
 
     def _is_quiet(self):

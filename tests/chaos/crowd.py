@@ -21,6 +21,7 @@ NO_ANSWER = "no answer"
 
 _CONNECTIONS = 192
 _GIVE_UP_S = 15
+_RECONNECTS = 0.01  # else a worker that was restarted would get no traffic for the next fault to hit
 _SMALL_SHARE = 0.06
 _SMALL_BUYERS = 300
 # The chance of each step that may follow an order. An order may draw several, which then race.
@@ -63,6 +64,7 @@ class Crowd:
     def __init__(self, ports, settings, seed, rate_per_s):
         self.large, self.small = [], []
         self.purchases = []
+        self.accepted = 0
         self.window = Window()
         self._ports, self._settings = ports, settings
         self._random = random.Random(seed)
@@ -105,6 +107,8 @@ class Crowd:
             if self._next_at > now:
                 await asyncio.sleep(self._next_at - now)
             await self._take(connection, *self._next_step())
+            if self._random.random() < _RECONNECTS:
+                connection.close()
         connection.close()
 
     def _next_step(self):
@@ -154,6 +158,7 @@ class Crowd:
             return
         if not purchase.id:
             purchase.id, purchase.amount_minor, purchase.accepted_between = body["id"], body["amount_minor"], between
+            self.accepted += 1
             chances = _AFTER_LARGE if purchase.sale in self.large else _AFTER_SMALL
             self._later.extend((step, purchase) for step, chance in chances.items() if self._random.random() < chance)
         purchase.said_stored |= body["status"] != "accepted" and not purchase.forgotten

@@ -176,7 +176,7 @@ def _web_workers(arena):
 
 def _await_web_workers(arena):
     def have_joined():
-        joined = {int(report["name"].rpartition(":")[2]) for report in arena.backend.fleet.reports()}
+        joined = {int(report["name"].rpartition(":")[2]) for report in arena.client.levels()["processes"]}
         return len(joined.intersection(_web_workers(arena))) == 2
 
     eventually(have_joined, 60, 0.1)
