@@ -10,9 +10,10 @@ from app.telemetry.allowance import Allowance
 
 _RATIOS = {"always_on": 1.0, "always_off": 0.0, "traceidratio": None}
 _DEFAULT_RATIO = "0.1"
-_TRACES_PER_S = 10
+_TRACES_PER_S = 5
+_BURST_S = 2
 _FAULTS_PER_S = 10
-_BURST_S = 5
+_FAULT_BURST = 50
 _REST_S = 10
 
 
@@ -31,7 +32,7 @@ def is_tracing_wanted(environ: Mapping[str, str]) -> bool:
 
 
 class Sampler:
-    """A share of the requests, up to so many a second. `always_on` has no cap unless `per_s` gives one."""
+    """A share of the requests, up to so many a second. A share of 1 has no cap unless `per_s` gives one."""
 
     def __init__(self, environ: Mapping[str, str], per_s: int = 0, clock: Callable[[], float] = monotonic) -> None:
         name = environ.get("OTEL_TRACES_SAMPLER", "").lower() or "parentbased_traceidratio"
@@ -41,9 +42,9 @@ class Sampler:
         fixed = _RATIOS[kind]
         self._ratio = _ratio(environ.get("OTEL_TRACES_SAMPLER_ARG") or _DEFAULT_RATIO) if fixed is None else fixed
         self._follows_parents = kind != name
-        per_s = per_s or (10**9 if kind == "always_on" else _TRACES_PER_S)
+        per_s = per_s or (10**9 if self._ratio == 1 else _TRACES_PER_S)
         self._traces = Allowance(per_s, per_s * _BURST_S)
-        self._faults = Allowance(_FAULTS_PER_S, _FAULTS_PER_S * _BURST_S)
+        self._faults = Allowance(_FAULTS_PER_S, _FAULT_BURST)
         self._clock = clock
         self._rests_until = 0.0
 

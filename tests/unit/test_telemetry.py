@@ -62,11 +62,11 @@ def test_the_default_sampler_picks_a_tenth_of_light_traffic():
     assert 900 < picked(Sampler({}, per_s=10_000), 10_000) < 1100
 
 
-def test_a_flood_is_sampled_ten_times_a_second_after_a_burst_whoever_asks():
+def test_a_flood_is_sampled_five_times_a_second_after_a_burst_whoever_asks():
     sampler = Sampler({}, clock=(clock := Clock()))
-    assert picked(sampler, 10_000) == 50
+    assert picked(sampler, 10_000) == 10
     clock.now += 1
-    assert picked(sampler, 10_000, choice=True) == 10
+    assert picked(sampler, 10_000, choice=True) == 5
 
 
 def test_faults_have_a_cap_of_their_own_whatever_the_sampler():
