@@ -93,7 +93,7 @@ class Backend:
         self.every(0.5, self.inspector.run_once)
         if self.settings.metrics:
             self.every(PROBE_EVERY_S, self.monitor.vitals.probe)
-            self.every(0.25, self.monitor.publish)
+            self.every(0.25 if self.fleet.pulse.role == "web" else 1.0, self.monitor.publish)
 
     def every(self, seconds: float, job: Callable[[], object]) -> None:
         """Repeat a job in the background. It runs again at once if it returns True."""

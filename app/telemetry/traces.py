@@ -23,7 +23,6 @@ from app.telemetry.sampling import Sampler
 
 _DEFAULTS = {
     "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "64",  # encoding a batch blocks the event loop
-    "OTEL_BSP_SCHEDULE_DELAY": "1000",
     "OTEL_SEMCONV_STABILITY_OPT_IN": "http",
 }
 _FLUSH_WAIT_S = 1.0

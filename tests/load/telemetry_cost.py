@@ -59,7 +59,7 @@ def compare(services, rounds, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=int, default=2)
+    parser.add_argument("--seconds", type=int, default=3)
     options = parser.parse_args()
     with (
         private_servers() as servers,
