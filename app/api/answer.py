@@ -34,6 +34,9 @@ class Answer:
     def not_modified(self) -> "Answer":
         return Answer(304, [header for header in self.headers if not header[0].startswith("Content-")], [])
 
+    def with_headers(self, extra: Headers) -> "Answer":
+        return Answer(self.status, self.headers + extra, self.body, self.code, self.etag)
+
     def lean(self, accepts_gzip: bool) -> "Answer":
         """The same answer in fewer bytes: a refusal without its prose, or a long body compressed."""
         if not isinstance(self.body, list) or len(self.body) != 1:

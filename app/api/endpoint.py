@@ -10,7 +10,7 @@ from flask import Blueprint, Response, current_app, request
 from app.api.answer import Answer
 from app.api.call import Call
 from app.api.faults import answer_to
-from app.api.problems import throttled
+from app.api.problems import rate_headers, throttled
 from app.domain.parsing import parse_json
 from app.stores.deadline import deadline
 
@@ -56,7 +56,10 @@ class Endpoint:
             arguments = {**arguments, "body": parse_json(body or b"{}", self.body)}
         if self.query:
             arguments = {**arguments, "query": call.query(self.query)}
-        return self.view(call, **arguments)
+        answer = self.view(call, **arguments)
+        if call.buyer and (left := call.backend.limiter.standing("buyer", arguments["sale_id"], call.buyer.id)):
+            return answer.with_headers(rate_headers(left.rule, left.limit, left.remaining))
+        return answer
 
 
 class Api(Blueprint):

@@ -95,6 +95,7 @@ class Gate:
         is_sold_out = self._backend.sold_out.has(sale_id, now)
         if self._rules.circuits and self._circuit_is_open(sale_id) and not self._auth.is_shop(environ):
             return refusal("circuit_open")
+        deadline.set(now + _ANSWER_WITHIN_S)  # under plain gevent, the last request's would still be in force
         # The crowd at a sold-out sale spends tokens of its own, and leaves the shared ones to other sales.
         verdict = self._limit(environ, "orders" if is_order else "entry", sale_id, sale_id if is_sold_out else "")
         if verdict and not self._auth.is_shop(environ):
@@ -109,7 +110,6 @@ class Gate:
     def _load_page(self, key: str, environ: Environ, now: float, is_degraded: bool) -> Answer:
         # One refresh serves a whole crowd, so a hot page is never shed.
         work: Work | None = None if self.pages.is_hot(key) else "read"
-        deadline.set(now + _ANSWER_WITHIN_S)
         return self.pages.load(key, lambda: self._run(environ, work, now, is_degraded))
 
     def _limit(self, environ: Environ, name: str, sale_id: str, subject: str) -> Throttled | None:

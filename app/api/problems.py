@@ -9,8 +9,9 @@ from http import HTTPStatus
 import msgspec
 from msgspec import Struct
 
-from app.api.answer import NO_STORE, PROBLEM_JSON, Answer
+from app.api.answer import NO_STORE, PROBLEM_JSON, Answer, Headers
 from app.domain import errors
+from app.domain.rules import Limit
 from app.protection.limiter import Throttled
 
 _STATUSES: dict[type[errors.SurgegateError], int] = {
@@ -70,9 +71,18 @@ def refusal(reason: str) -> Answer:
 
 
 def throttled(verdict: Throttled) -> Answer:
-    limit = verdict.limit
-    quota = (limit.window_limit, limit.window_s) if limit.window_s else (limit.burst, limit.burst / limit.rate_per_s)
-    return _throttled(verdict.rule, *quota, math.ceil(verdict.retry_after_s), _jittered_s(verdict.retry_after_s))
+    wait_s = verdict.retry_after_s
+    return _throttled(verdict.rule, verdict.limit, math.ceil(wait_s), _jittered_s(wait_s))
+
+
+def rate_headers(rule: str, limit: Limit, remaining: int, reset_s: int | None = None) -> Headers:
+    quota, window_s = (
+        (limit.window_limit, limit.window_s) if limit.window_s else (limit.burst, limit.burst / limit.rate_per_s)
+    )
+    return [
+        ("RateLimit-Policy", f'"{rule}";q={quota};w={math.ceil(window_s)}'),
+        ("RateLimit", f'"{rule}";r={remaining}' + ("" if reset_s is None else f";t={reset_s}")),
+    ]
 
 
 @lru_cache(maxsize=64)
@@ -82,12 +92,8 @@ def _refusal(reason: str, retry_after_s: int) -> Answer:
 
 
 @lru_cache(maxsize=1024)
-def _throttled(rule: str, quota: int, window_s: float, reset_s: int, retry_after_s: int) -> Answer:
-    headers = [
-        ("Retry-After", str(retry_after_s)),
-        ("RateLimit-Policy", f'"{rule}";q={quota};w={math.ceil(window_s)}'),
-        ("RateLimit", f'"{rule}";r=0;t={reset_s}'),
-    ]
+def _throttled(rule: str, limit: Limit, reset_s: int, retry_after_s: int) -> Answer:
+    headers = [("Retry-After", str(retry_after_s)), *rate_headers(rule, limit, 0, reset_s)]
     return problem(429, "rate_limited", f"The limit `{rule}` is spent. {_RETRY}", headers=headers)
 
 

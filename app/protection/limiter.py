@@ -26,6 +26,12 @@ class Throttled(Struct, gc=False):
     retry_after_s: float
 
 
+class Standing(Struct, gc=False):
+    rule: str
+    limit: Limit
+    remaining: int
+
+
 class _Rule:
     """Equal only to itself, so that nothing leased or refused under one limit holds under the next."""
 
@@ -41,10 +47,10 @@ _Bucket = tuple[_Rule, str]
 
 
 class _Lease:
-    __slots__ = ("expires_at", "refused_until", "tokens")
+    __slots__ = ("expires_at", "left", "refused_until", "tokens")
 
     def __init__(self) -> None:
-        self.tokens = 0
+        self.tokens = self.left = 0  # here, and in Redis when it was last asked
         self.expires_at = self.refused_until = 0.0
 
 
@@ -100,6 +106,18 @@ class Limiter:
                 return Throttled(rule.name, rule.limit, wait_s)
         return None
 
+    def standing(self, name: str, sale_id: str, subject: str) -> Standing | None:
+        """After `check`: what is left under the tightest rule that is enforced, if there is one."""
+        by_sale = self._rules.get(name)
+        if by_sale is None:
+            return None
+        standings = [
+            Standing(rule.name, rule.limit, lease.tokens + lease.left)
+            for rule in by_sale.get(sale_id) or by_sale.get("") or ()
+            if not rule.limit.observe and (lease := self._leases.get((rule, subject)))
+        ]
+        return min(standings, key=lambda standing: standing.remaining, default=None)
+
     def _refill(self, bucket: _Bucket, askers: list[None]) -> list[float]:
         """Serve the waiting requests in turn: 0 for each that gets a token, else the seconds to wait."""
         if len(self._leases) >= _MAX_BUCKETS:
@@ -118,7 +136,9 @@ class Limiter:
         steady_per_s = min(limit.rate_per_s, limit.window_limit / limit.window_s if limit.window_s else math.inf)
         spare = int(min(steady_per_s * _LEASE_SHARE, limit.burst / 4) / workers)
         try:
-            granted, wait_ms = self._control.take_tokens(f"{rule.key}:{subject}", limit, needed + spare, _REDIS_WAIT_S)
+            granted, wait_ms, lease.left = self._control.take_tokens(
+                f"{rule.key}:{subject}", limit, needed + spare, _REDIS_WAIT_S
+            )
         except Unavailable:
             _allow_own_share(lease, steady_per_s / workers)
             return
@@ -135,5 +155,5 @@ def _allow_own_share(lease: _Lease, share_per_s: float) -> None:
     now = monotonic()
     pause_s = min(_LEASE_S, max(_REDIS_WAIT_S, 1 / share_per_s))
     accrued_s = min(_LEASE_S, max(pause_s, now - (lease.expires_at - _LEASE_S)))
-    lease.tokens = max(1, round(share_per_s * accrued_s))
+    lease.tokens, lease.left = max(1, round(share_per_s * accrued_s)), 0
     lease.expires_at, lease.refused_until = now + _LEASE_S, now + pause_s

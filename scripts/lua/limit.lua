@@ -11,7 +11,7 @@
 -- ARGV[5]  window in ms, or 0 for none
 -- ARGV[6]  limit in the window
 --
--- Returns  {tokens granted, ms until the next one is free}
+-- Returns  {tokens granted, ms until the next one is free, tokens left}
 -- Retry    Spends the tokens again.
 local SLOTS = 40
 local wanted, rate, burst = tonumber(ARGV[2]), ARGV[3] / 1000, tonumber(ARGV[4])
@@ -22,7 +22,8 @@ local saved = redis.call('GET', KEYS[1])
 local tokens, at, newest, counts = unpack(saved and cmsgpack.unpack(saved) or {burst, now, 0, {}})
 
 tokens = math.min(burst, tokens + math.max(0, now - at) * rate)
-local granted, wait = math.min(wanted, math.floor(tokens)), 0
+local free, wait = math.floor(tokens), 0
+local granted = math.min(wanted, free)
 
 if window > 0 then
   local slot_ms = window / SLOTS
@@ -33,7 +34,8 @@ if window > 0 then
     used = used + slid[age]
     if slid[age] > 0 then oldest = age end
   end
-  granted = math.max(0, math.min(granted, quota - used))
+  free = math.max(0, math.min(free, quota - used))
+  granted = math.min(wanted, free)
   slid[1] = slid[1] + granted
   if used + granted >= quota then wait = (slot + SLOTS + 2 - oldest) * slot_ms - now end
   newest, counts = slot, slid
@@ -44,4 +46,4 @@ if granted > 0 then
   local rest = math.max((burst - tokens) / rate, window * (SLOTS + 1) / SLOTS)
   redis.call('SET', KEYS[1], cmsgpack.pack({tokens, now, newest, counts}), 'PX', math.ceil(rest) + 1)
 end
-return {granted, math.ceil(math.max(wait, (1 - tokens) / rate))}
+return {granted, math.ceil(math.max(wait, (1 - tokens) / rate)), free - granted}

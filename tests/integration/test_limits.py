@@ -126,6 +126,14 @@ def test_each_buyer_has_a_limit_of_their_own(workers, client):
     assert refused == [False, True, False, True]
 
 
+def test_a_buyer_is_told_how_many_requests_are_left(workers, client):
+    sale = limited_sale(client, "buyer", **SPENT_SLOWLY, burst=3)
+
+    told = [workers[n % 2].buy(sale).headers["RateLimit"] for n in range(3)]
+    assert told == [f'"buyer:{sale}";r={left}' for left in (2, 1, 0)]
+    assert "RateLimit" not in client.page(sale).headers
+
+
 def test_only_a_trusted_proxy_can_name_the_address_that_is_limited(workers):
     direct, proxied = workers
     sale = limited_sale(direct, "ip", **SPENT_SLOWLY, burst=1)

@@ -64,8 +64,8 @@ class Control:
         key = self._keys.control(f"turn:{job}")
         return self._redis.value(plain("SET", key, 1, "NX", "PX", for_ms)) is not None
 
-    def take_tokens(self, bucket: str, limit: Limit, wanted: int, wait_s: float) -> tuple[int, int]:
-        """Returns how many were granted, and the ms until the next is free."""
+    def take_tokens(self, bucket: str, limit: Limit, wanted: int, wait_s: float) -> tuple[int, int, int]:
+        """Returns how many were granted, the ms until the next is free, and how many are left."""
         args = (wanted, limit.rate_per_s, limit.burst, limit.window_s * 1000, limit.window_limit)
-        granted, wait_ms = self._redis.run(Command((self._keys.limit(bucket),), args, "limit"), wait_s).value
-        return granted, wait_ms
+        granted, wait_ms, left = self._redis.run(Command((self._keys.limit(bucket),), args, "limit"), wait_s).value
+        return granted, wait_ms, left
