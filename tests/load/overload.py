@@ -1,4 +1,4 @@
-"""`make bench-overload`: the three levels under floods and backlogs, with default rules. Run nothing else meanwhile."""
+"""`make bench-overload`: the three levels under floods and backlogs. Run nothing else meanwhile."""
 
 import multiprocessing
 import signal

@@ -85,6 +85,10 @@ class Rig(Client):
     def web_workers(self):
         return psutil.Process(self.fleet.pid("web")).children()
 
+    def background_processes(self):
+        """For each role, a list of its one process."""
+        return [[psutil.Process(self.fleet.pid(name))] for name in self.fleet.names if name != "web"]
+
     def cpu_s(self):
         """The CPU time used so far, by process name."""
         processes = {name: [psutil.Process(pid)] for name, pid in self.servers.status().items() if pid}

@@ -1,0 +1,150 @@
+"""`make bench-wide`: each feature through each interface, small and large, and a soak. Run nothing else meanwhile."""
+
+import argparse
+import itertools
+import statistics
+import time
+
+from app.cli.output import table
+from tests.load import wrk
+from tests.load.bench import answered
+from tests.load.overload import in_the_background, timed
+from tests.load.rig import raw_request, rig
+from tests.support.client import at_once
+from tests.support.waiting import eventually
+
+SECONDS = 4
+LARGE = 2_000_000
+
+
+def stored_per_s(service, load, *sales):
+    def count():
+        return service.sql("SELECT SUM(orders) FROM sales")[0][0]
+
+    before, result = count(), load()
+    took_s = result.seconds + service.drained(*sales)
+    return int(count() - before) / took_s
+
+
+def rates(service, sale, url=None, **options):
+    page = f"{url or service.fleet.url}/v1/sales/{sale}"
+    pages = answered(wrk.run(page, SECONDS, **options))
+    orders = stored_per_s(service, lambda: wrk.orders(f"{page}/orders", SECONDS, service.tokens, **options), sale)
+    return f"{pages:,.0f}", f"{orders:,.0f}", megabytes(service.web_workers())
+
+
+def megabytes(processes):
+    return f"{max(process.memory_info().rss for process in processes) / 1e6:.0f}"
+
+
+def shapes():
+    """The sale page and stored orders, as the traffic takes other shapes."""
+    with rig() as service:
+        sale = service.big_sale()
+        rows = [(f"{n:,} connections", *rates(service, sale, connections=n)) for n in (10, 128, 10_000)]
+        rows.append(("a connection a request", *rates(service, sale, headers={"Connection": "close"})))
+        sales = at_once(lambda _: service.big_sale(campaign="wide"), range(1000), threads=4)
+        pages = answered(service.replay([raw_request("GET", f"/v1/sales/{each}", {}) for each in sales], SECONDS))
+        requests = [service.order_request(each, f"w{n}") for n, each in zip(range(60_000), itertools.cycle(sales))]
+        orders = stored_per_s(service, lambda: service.replay(requests, SECONDS), *sales)
+        rows.append(("1,000 live sales", f"{pages:,.0f}", f"{orders:,.0f}", megabytes(service.web_workers())))
+        print(table(("traffic", "pages/s", "orders stored/s", "web worker MB"), rows, "<>>>"))
+        calls = {
+            "campaign list": lambda: service.call("GET", "/v1/sales?campaign=wide"),
+            "admin list": lambda: service.admin("GET", "/sales"),
+            "campaign audit": lambda: service.admin("GET", "/campaigns/wide/audit"),
+            "campaign pause": lambda: service.admin("POST", "/campaigns/wide/pause"),
+            "surgegate sales list": lambda: service.command("sales", "list"),
+        }
+        print(table(("with 1,000 sales", "ms"), [(name, median_ms(call, 1)) for name, call in calls.items()], "<>"))
+        before = service.cpu_s().total()
+        time.sleep(SECONDS)
+        print(f"idle with 1,000 sales: {(service.cpu_s().total() - before) / SECONDS:.0%} of a core\n", flush=True)
+
+
+def median_ms(call, times=5):
+    results = [timed(call) for _ in range(times)]
+    for result, _ in results:
+        assert getattr(result, "status", 200) < 300, result
+        assert getattr(result, "returncode", 0) == 0, result
+    return f"{statistics.median(took_ms for _, took_ms in results):,.1f}"
+
+
+def features(service, sale):
+    """The time of one use of each feature, on a sale of whatever size it has now."""
+    buyers, base = (f"f{time.monotonic_ns()}-{n}" for n in itertools.count()), f"/v1/sales/{sale}/orders"
+    orders = [service.bought(sale, next(buyers)) for _ in range(11)]
+    order, terms = orders.pop(), {"stock": 10**9, "per_buyer_limit": 1000, "hold_s": 86_400}
+    calls = {
+        "place an order": lambda: service.buy(sale, next(buyers)),
+        "read an order": lambda: service.read(order),
+        "list a buyer's orders": lambda: service.call("GET", base, token=service.token(order["buyer_id"])),
+        "list 100 of the sale's orders": lambda: service.shop("GET", f"{base}?after=500"),
+        "pay": lambda: service.pay(orders.pop()),
+        "cancel": lambda: service.cancel(orders.pop()),
+        "read 100 events": lambda: service.shop("GET", "/v1/events"),
+        "edit the sale": lambda: service.put_sale(sale, **terms),
+        "audit": lambda: service.audit(sale),
+        "levels": service.levels,
+        "/metrics": lambda: service.call("GET", "/metrics", token=service.env["SURGEGATE_ADMIN_TOKEN"]),
+        "surgegate --help": lambda: service.command("--help"),
+        "surgegate sales list": lambda: service.command("sales", "list"),
+        "surgegate orders explain": lambda: service.command("orders", "explain", order["id"]),
+        "surgegate audit": lambda: service.command("audit", sale),
+    }
+    return {name: median_ms(call, 3) for name, call in calls.items()}
+
+
+def sustained(service, sale):
+    """A minute of orders at full speed: the backlog must not grow, and the CPU shows where each order's cost lies."""
+    before, cpu_before, memory_before = service.stored(sale), service.cpu_s(), service.redis().info()["used_memory"]
+    backlogs = []
+    with in_the_background(wrk.orders, service.url(sale, "/orders"), 60, service.tokens) as load:
+        while not load.done():
+            time.sleep(1)
+            backlogs.append(service.backlog(sale))
+    took_s, cpu = load.result().seconds + service.drained(sale), service.cpu_s() - cpu_before
+    orders = service.stored(sale) - before
+    print(f"60 s: {orders / took_s:,.0f} orders stored/s; largest backlog in each 10 s:", end=" ")
+    print([max(backlogs[at : at + 10]) for at in range(0, 60, 10)])
+    print("CPU µs an order:", {name: round(used * 1e6 / orders, 1) for name, used in cpu.most_common()})
+    print(f"Redis bytes an order: {(service.redis().info()['used_memory'] - memory_before) / orders:.0f}", flush=True)
+
+
+def soak(service, sale, minutes):
+    rows = []
+    for minute in range(1, minutes + 1):
+        refused = service.order_load(sale, 45, count_statuses=False).refused
+        refused += wrk.run(service.url(sale), 7).refused + service.replay(service.poll_requests(5000), 7).refused
+        sizes = [megabytes(service.web_workers()), *map(megabytes, service.background_processes())]
+        rows.append((minute, f"{service.backlog(sale):,}", refused, *sizes))
+    names = [name.removeprefix("worker-") for name in service.fleet.names]
+    print(table(("minute", "backlog", "refused", *(f"{name} MB" for name in names)), rows, ">" * 12), flush=True)
+
+
+def sizes(soak_minutes):
+    with rig() as service:
+        sale = service.big_sale()
+        at_once(lambda n: service.buy(sale, f"s{n}"), range(1000), threads=4)
+        eventually(lambda: service.stored(sale) == 1000)
+        small = features(service, sale)
+        sustained(service, sale)
+        soak(service, sale, soak_minutes)
+        while service.stored(sale) < LARGE:
+            service.order_load(sale, 20, count_statuses=False)
+        service.drained(sale)
+        time.sleep(1)
+        count, large = service.stored(sale), features(service, sale)
+        print(table(("ms", "1,000 orders", f"{count:,} orders"), [(n, small[n], large[n]) for n in small], "<>>"))
+        print("with that many stored: {} pages/s, {} orders stored/s".format(*rates(service, sale)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=("shapes", "sizes"))
+    parser.add_argument("--soak-minutes", type=int, default=10)
+    options = parser.parse_args()
+    if options.part != "sizes":
+        shapes()
+    if options.part != "shapes":
+        sizes(options.soak_minutes)
