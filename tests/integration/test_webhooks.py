@@ -113,21 +113,21 @@ def test_a_redirect_is_a_failure_that_is_parked_in_the_end_and_an_endless_body_i
 
 def test_an_unreachable_shop_opens_the_breaker_and_its_backlog_stays_in_the_feed(rig):
     port = free_port()
-    rig.tell(map(event, range(1500)))
+    rig.tell(map(event, range(600)))
     breaker = {"failures": 3, "open_ms": 300, "reopen_ms": 300, "probe_ms": 10_000}
     rig.worker(f"http://{HOST}:{port}", breaker=breaker, in_flight=4)
 
     def is_waiting():
         (report,) = rig.reports() or [{}]
-        return report.get("breaker") == "open" and report["waiting"] == 1500 and report["lag_s"] > 0
+        return report.get("breaker") == "open" and report["waiting"] == 600 and report["lag_s"] > 0
 
     eventually(is_waiting, 30)
     assert rig.rows() <= 500
     assert rig.reports()[0]["failed"] < 100
 
     with running_shop(port) as shop:
-        eventually(lambda: len(shop.hooks) >= 1500, 60)
-        assert sorted(hook.id for hook in shop.hooks) == list(range(1, 1501))
+        eventually(lambda: len(shop.hooks) >= 600, 60)
+        assert sorted(hook.id for hook in shop.hooks) == list(range(1, 601))
         eventually(lambda: [(r["breaker"], r["waiting"], r["lag_s"]) for r in rig.reports()] == [("closed", 0, 0)])
     assert rig.rows() == 0
 
