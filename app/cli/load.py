@@ -80,7 +80,7 @@ def orders(seconds: int, connections: int, rate: int | None, **options: Any) -> 
 @_count("--sales", 300, 5000, "How many sales there are.")
 @_count("--hot", 5, 5000, "How many of them nine buyers in ten are after.")
 @_count("--stock", 500, 10**9, "The units of each sale.")
-@_count("--seconds", 300, _MAX_SECONDS, "The run fails unless every buyer has had a turn by then.")
+@_count("--seconds", 300, _MAX_SECONDS, "No buyer comes after this.")
 @_connections
 @_load_options
 def flash(buyers: int, sales: int, hot: int, stock: int, seconds: int, connections: int, **options: Any) -> None:

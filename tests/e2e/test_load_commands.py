@@ -67,6 +67,14 @@ def test_a_flash_sale_sells_its_stock_exactly_and_can_be_kept_and_purged_later(s
     assert leftovers(shop) == 0
 
 
+def test_a_flash_sale_that_serves_too_few_buyers_fails_though_it_meets_its_marks(shop, tmp_path):
+    sizes = ("--buyers", 10**8, "--sales", 1, "--hot", 1, "--stock", 5, "--connections", 2, "--seconds", 1)
+    run = load(shop, tmp_path, "flash", *sizes, *LENIENT)
+
+    assert (run["passed"], run["verdict"]["passed"], run["audit"]["ok"]) == (False, True, True)
+    assert "99,000,000 must" in run["notes"][1]
+
+
 def test_a_rehearsal_recommends_a_limit_below_the_knee_and_changes_none(shop, tmp_path):
     before = shop.admin("GET", "/rules")["limits"]
     result = load(shop, tmp_path, "rehearse", "--scenario", "entry", "--seconds", 1, "--max-connections", 16, *LENIENT)

@@ -72,6 +72,11 @@ class Figures(Struct):
     generator_cpu_pct: float
     timeline: list[Second]
 
+    @property
+    def served(self) -> int:
+        """Buyers who paid, or were told that the sale had sold out."""
+        return self.successes.get("payment", 0) + self.refusals.get("409 sold_out", 0)
+
 
 def kind_of(name: str) -> Kind:
     if name in _SUCCESSES:

@@ -34,5 +34,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     grace_s: int = 5  # after `seconds`, for the last answers and payments
 
     @property
+    def min_served(self) -> int:
+        """Pages alone could meet the rate's mark, so 99% of a flash sale's buyers must also be served."""
+        return self.buyers - self.buyers // 100
+
+    @property
     def requests_per_s(self) -> float:
         return self.rate * 2 if self.scenario == "orders" else self.rate

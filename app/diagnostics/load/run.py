@@ -23,7 +23,7 @@ _BUSY_GENERATOR_PCT = 90
 
 
 class Run(Struct):
-    """It has passed if the marks are met, the books agree, and every buyer had a turn."""
+    """It has passed if the marks are met, the books agree, and a flash sale served its buyers."""
 
     passed: bool
     plan: Plan
@@ -47,7 +47,7 @@ def run_plan(stage: Stage, plan: Plan, marks: Marks, say: Say) -> Run:
     stored_after_s = watch.until_stored(figures)
     books = check_books(figures, stage.audit(sale_ids))
     verdict = judge(marks, qps=figures.qps, p95_ms=figures.p95_ms, error_pct=figures.error_pct)
-    passed = verdict.passed and books.ok and figures.buyers >= plan.buyers
+    passed = verdict.passed and books.ok and figures.served >= plan.min_served
     return Run(passed, plan, figures, verdict, books, stored_after_s, watch.timeline, _notes(plan, figures))
 
 
@@ -97,6 +97,9 @@ def _notes(plan: Plan, figures: Figures) -> list[str]:
     notes = {
         f"Only {figures.buyers:,} of {plan.buyers:,} buyers had their turn within {plan.seconds} s.": (
             figures.buyers < plan.buyers
+        ),
+        f"Only {figures.served:,} buyers paid or heard `sold_out`, and {plan.min_served:,} must.": (
+            figures.served < plan.min_served
         ),
         "A rate limit refused requests, so this measures the limit. `surgegate rules show` lists it.": (
             "429 rate_limited" in figures.refusals
