@@ -1,0 +1,124 @@
+"""A short selection of `make chaos`, and proof that its checker can fail."""
+
+import random
+
+import pytest
+
+from tests.chaos import report
+from tests.chaos.__main__ import plan
+from tests.chaos.arena import arena
+from tests.chaos.checker import Verdict, check_sale, check_waits
+from tests.chaos.crowd import Window
+from tests.chaos.faults import BY_NAME
+from tests.support.patching import running_first
+from tests.support.stack import private_servers
+from tests.support.waiting import eventually
+
+RATE_PER_S = 300
+PATIENCE_S = 10  # `make chaos` holds it to one second, and needs the machine to itself for that
+
+NO_GUARD = "import app.domain.book as book; assert book._guard; book._guard = lambda *_: ''"
+
+
+@pytest.fixture(scope="module")
+def own_servers():
+    with private_servers() as started:
+        yield started
+
+
+def endure(stage, *names):
+    for name in names:
+        stage.inflict(BY_NAME[name])
+    verdict = stage.judge(patience_s=PATIENCE_S)
+    assert not verdict.breaches, f"{verdict.summary()}\n{report.table(stage.outcomes)}"
+    assert stage.client.sql("SELECT COUNT(DISTINCT status) FROM orders")[0][0] >= 4
+    return verdict
+
+
+def test_the_promises_hold_through_crashes_and_lost_replies(own_servers):
+    with arena(own_servers, 1, RATE_PER_S, proxied=True) as stage:
+        crashes = ("Redis killed", "MySQL killed", "web worker killed", "relay killed", "queues deleted")
+        verdict = endure(stage, *crashes, "MySQL cut mid-COMMIT", "Redis cut mid-reply", "Redis at maxmemory")
+
+    assert verdict.gone_with_redis == 0
+
+
+def test_a_wiped_or_rolled_back_redis_loses_only_what_mysql_had_not_seen(own_servers):
+    with arena(own_servers, 2, RATE_PER_S) as stage:
+        verdict = endure(stage, "Redis wiped", "Redis restored from an old copy")
+
+    assert 0 < verdict.gone_with_redis < verdict.orders
+
+
+def test_the_checker_finds_the_overselling_of_a_service_without_its_guard(servers, tmp_path):
+    with arena(servers, 3, RATE_PER_S, settings=running_first(tmp_path, NO_GUARD)) as stage:
+        client = stage.client
+        client.sql("ALTER TABLE sales DROP CONSTRAINT never_oversold")
+        sale = client.new_sale(stock=5, per_buyer_limit=2, hold_s=1, grace_s=0)
+        client.redis().hincrby(client.keys.of(sale).sale, "taken", -20)
+        stage.crowd.small.append(sale)
+        eventually(lambda: client.sql("SELECT 1 FROM sales WHERE held + paid > stock"), 30)
+
+        assert sale in stage.judge(patience_s=PATIENCE_S).summary()["oversold"]
+
+
+@pytest.fixture(scope="module")
+def sound(servers):
+    """A finished round without faults."""
+    with arena(servers, 4, RATE_PER_S) as stage:
+        eventually(
+            lambda: len(stage.client.sql("SELECT 1 FROM orders WHERE status = 'paid' AND buyer_id > 'u'")) > 9, 60
+        )
+        assert stage.judge(patience_s=PATIENCE_S).summary() == {}
+        yield stage
+
+
+@pytest.mark.parametrize(
+    ("promise", "harm"),
+    [
+        ("lost", "DELETE FROM orders"),
+        ("lost", "DELETE FROM payments"),
+        ("oversold", "UPDATE orders SET buyer_id = 'ann'"),
+        ("twice", "UPDATE orders SET id = REVERSE(id)"),
+        ("twice", "UPDATE event_batches SET events = 0x90"),
+        ("stranded", "UPDATE sales SET held = held + 1 WHERE stock > 1000"),
+    ],
+)
+def test_the_checker_notices_tampering(sound, promise, harm):
+    verdict, sale = Verdict(), sound.crowd.large[0]
+    purchases = [purchase for purchase in sound.crowd.purchases if purchase.sale == sale]
+    with sound.client.mysql(autocommit=False) as connection, connection.cursor() as cursor:
+
+        class Uncommitted:
+            def sql(self, statement, *args):
+                cursor.execute(statement, args or None)
+                return list(cursor.fetchall())
+
+        Uncommitted().sql(harm)
+        check_sale(verdict, Uncommitted(), sound.backend.shelves.look(sale), purchases)
+
+    assert promise in verdict.breaches
+
+
+def test_the_checker_notices_a_unit_stranded_in_redis(sound):
+    verdict, shelf = Verdict(), sound.backend.shelves.look(sound.crowd.large[0])
+    shelf.taken += 1
+
+    check_sale(verdict, sound.client, shelf, [p for p in sound.crowd.purchases if p.sale == shelf.sale.id])
+
+    assert list(verdict.breaches) == ["stranded"]
+
+
+def test_the_checker_notices_an_answer_that_took_over_a_second():
+    verdict = Verdict()
+
+    check_waits(verdict, "a fault", Window(waits_s=[0.2, 1.0, 1.01]), patience_s=1)
+
+    assert verdict.breaches == {"slow": ["a fault: 1.01 s"]}
+
+
+def test_a_seed_fixes_the_plan_and_a_full_run_has_over_200_faults():
+    first, again, other = (list(plan(random.Random(seed), "single", 1, ())) for seed in (1, 1, 2))
+
+    assert first == again != other
+    assert sum(len(faults) for _, faults in first) >= 200
