@@ -60,6 +60,7 @@ def replace_web_workers(client, how, last_act=lambda: None):
     for pid in old:
         os.kill(pid, how)
     eventually(lambda: all(map(has_exited, old)), 30)
+    client._http.clear()  # their connections may be reset a moment after they are seen to have exited
     eventually(lambda: len(pids := pids_of(client, "web")) == 2 and not pids & old, 30)
 
 
