@@ -23,7 +23,7 @@ function workerRow({ role, name, state, waiting_for, greenlets: { requests }, wo
   return [
     h("b", role),
     h("code", name),
-    badge([term(state), ...waiting_for].join(" "), TONES[state] ?? "warn"),
+    badge([term(state), waiting_for.join(", ")].filter(Boolean).join(": "), TONES[state] ?? "warn"),
     requests && h("div.meter", bar(cap, [[requests.busy, "blue"]]), `${number(requests.busy)} / ${number(cap)}`),
     duration(worst_loop_lag_s),
     `${number(memory_bytes / 2 ** 20)} MiB`,

@@ -14,7 +14,7 @@ export const onLanguageChange = (redraw) => toggle.addEventListener("click", red
 /** Translate a sentence, and fill its `{places}`. */
 export function t(english, values = {}) {
   const sentence = isChinese && Object.hasOwn(CHINESE, english) ? CHINESE[english] : english;
-  return sentence.replace(/\{(\w+)\}/g, (place, name) => values[name] ?? place);
+  return sentence.replace(/\{(\w+)\}/g, (place, name) => (Object.hasOwn(values, name) ? values[name] : place));
 }
 
 /** A code of the API, such as `sold_out`, in words. */

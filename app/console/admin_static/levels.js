@@ -6,6 +6,7 @@ import { t } from "./language.js";
 import { explain } from "./reasons.js";
 
 const REASONS_SHOWN = 3;
+const SERVERS = { redis: "Redis", mysql: "MySQL", rabbitmq: "RabbitMQ" };
 const GATE_CODES = ["rate_limited", "circuit_open"];
 
 export function mountLevels(stats, rates) {
@@ -19,8 +20,16 @@ export function mountLevels(stats, rates) {
 
 function verdict({ answer, problem }) {
   if (problem || !answer) return [t("No live figures"), "bad"];
+  const out = outages(answer);
+  if (out.length) return [t("Cannot reach {servers}", { servers: out.join(", ") }), "bad"];
   const tripped = answer.levels.filter((level) => level.tripped).map((level) => level.level);
   return tripped.length ? [t("Tripped: level {levels}", { levels: tripped.join(", ") }), "warn"] : [t("All levels normal"), "good"];
+}
+
+/** A server can be out with its level not tripped, while no order is trying it. */
+function outages({ workers, fleet_wide }) {
+  const awaited = [...workers.flatMap((worker) => worker.waiting_for), !fleet_wide && "redis"];
+  return Object.keys(SERVERS).filter((server) => awaited.includes(server)).map((server) => SERVERS[server]);
 }
 
 function picture(stats, sample) {
@@ -28,7 +37,8 @@ function picture(stats, sample) {
   const refused = (codes) => rate((s) => sum(codes.map((code) => s.refusals[code] ?? 0)));
   const pools = stats.workers.flatMap((worker) => worker.greenlets.mysql ?? []);
   const poolUse = `${sum(pools.map((pool) => pool.busy))} / ${sum(pools.map((pool) => pool.busy + pool.idle))}`;
-  const [first, second, third] = stats.levels;
+  const out = outages(stats);
+  const [first, second, third] = Object.values(SERVERS).map((server, place) => ({ ...stats.levels[place], lacks: out.includes(server) && server }));
   const gate = [[t("turned away"), refused(GATE_CODES)], [t("sold out"), refused(["sold_out"])]];
   const pool = [[t("stored at once"), rate((s) => s.direct)], [t("shed"), refused(["overloaded"])], [t("pool in use"), poolUse]];
   const queue = stats.fleet_wide ? [[t("backlog"), number(stats.backlog)], [t("webhook lag"), duration(stats.webhook_lag_s)]] : [];
@@ -46,8 +56,14 @@ function flow(name, figure, isMoving) {
   return h(isMoving ? "div.flow.moving" : "div.flow", h("b", figure), h("i"), h("small", name));
 }
 
-function stage({ level, tripped, reasons }, name, job, figures, isKnown = true) {
-  const [state, tone] = tripped ? [t("tripped"), "warn"] : isKnown ? [t("normal"), "good"] : [t("unknown"), "plain"];
+function standing({ tripped, lacks }, job, isKnown) {
+  if (tripped) return [t("tripped"), lacks ? "bad" : "warn"];
+  if (lacks) return [t("unavailable"), "bad", t("Cannot reach {servers}", { servers: lacks })];
+  return isKnown ? [t("normal"), "good", job] : [t("unknown"), "plain", t("It cannot be seen without Redis.")];
+}
+
+function stage({ level, tripped, reasons, lacks }, name, job, figures, isKnown = true) {
+  const [state, tone, note] = standing({ tripped, lacks }, job, isKnown);
   const more = reasons.length - REASONS_SHOWN;
   return h(
     `article.stage.${tone}`,
@@ -55,7 +71,7 @@ function stage({ level, tripped, reasons }, name, job, figures, isKnown = true) 
     h("h3", h("span.numeral", level), name, badge(state, tone)),
     tripped
       ? h("ul.reasons", reasons.slice(0, REASONS_SHOWN).map((why) => h("li", explain(why))), more > 0 && h("li", t("and {n} more", { n: more })))
-      : h("p.faint", isKnown ? job : t("It cannot be seen without Redis.")),
+      : h("p.faint", note),
     h("dl", figures.map(([label, figure]) => h("div", h("dt", label), h("dd", figure)))),
   );
 }

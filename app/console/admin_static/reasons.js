@@ -1,4 +1,5 @@
-// Why a level tripped, in the chosen language. A server's own error text, and any new reason, stay as they came.
+// The service's own sentences (why a level tripped, an order's steps) in the chosen language.
+// A server's error text, and any sentence not listed here, stay as they came.
 
 import { isChinese, t } from "./language.js";
 
@@ -20,6 +21,10 @@ const REASONS = [
   "{n} failures in a row: {why}",
   "the probe failed: {why}",
   "PING took {n} ms",
+  "{n} x {sku} for {amount} minor units of {currency}",
+  "held for {n} s, later extended by {more} s",
+  "held for {n} s",
+  "{payment} of {amount} minor units: {outcome}",
 ].map((sentence) => [sentence, new RegExp(`^${sentence.replace(/\{(\w+)\}/g, "(?<$1>.+?)")}$`, "s")]);
 
 export function explain(reason) {

@@ -5,7 +5,7 @@ import { ask } from "./dialog.js";
 import { $, badge, button, h, nothing, show, table } from "./dom.js";
 import { Feed } from "./feed.js";
 import { duration, moment, number } from "./format.js";
-import { t } from "./language.js";
+import { locale, t } from "./language.js";
 import { SALE_ID } from "./sale_forms.js";
 
 const ALL_SALES = "*";
@@ -30,7 +30,8 @@ async function change(method, path, body) {
 function limitRow([key, limit]) {
   const window = limit.window_s > 0 && h("small", `${number(limit.window_limit)} / ${duration(limit.window_s)}`);
   const buttons = h("div.buttons", button(t("Change"), () => askForLimit(key, limit)), button(t("Reset"), () => askToReset(key)));
-  return [[h("code", key), limit.observe && badge(t("observing"), "blue"), window], String(limit.rate_per_s < 10 ? limit.rate_per_s : number(limit.rate_per_s)), number(limit.burst), buttons];
+  const name = [h("code", key), limit.observe && badge(t("observing"), "blue"), window];
+  return [name, limit.rate_per_s.toLocaleString(locale()), number(limit.burst), buttons];
 }
 
 function askForLimit(key, limit) {

@@ -18,7 +18,9 @@ export function mountTrips(stats) {
       ...change,
       until: changes.find((next, later) => later > place && next.level === change.level)?.at_ms,
     }));
+    const lacksKeeper = stats.answer?.fleet_wide && !stats.answer.workers.some(({ role }) => role.includes("keeper"));
     return [
+      lacksKeeper && h("p.fault", t("No keeper is running, so nothing is being recorded.")),
       [1, 2, 3].map((level) => lane(level, spells, now, span)),
       h("p.axis", h("span", moment(now - span)), h("span", t("now"))),
       spells.length ? h("ol.log", { tabindex: 0 }, spells.toReversed().map(entry)) : nothing(t("No trip has been recorded.")),

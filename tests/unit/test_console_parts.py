@@ -1,0 +1,90 @@
+"""The console's sessions, its timeline and its translations, with no server."""
+
+import ast
+import re
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.api.sessions import LASTS_S, csrf_token_of, sign_session
+from app.services.trips import KEPT_PER_LEVEL, LevelChange, extended
+
+ROOT = Path(__file__).parents[2]
+STATIC = ROOT / "app/console/admin_static"
+CHINESE = dict(re.findall(r'^  "(.+)": "(.+)",$', (STATIC / "chinese.js").read_text("utf-8"), re.MULTILINE))
+SERVICE_SENTENCES = re.findall(r'^  "(.+)",$', (STATIC / "reasons.js").read_text("utf-8"), re.MULTILINE)
+PLACE = re.compile(r"\{\w+\}")
+OLD, NEW = b"o" * 32, b"n" * 32
+
+
+def test_a_session_lasts_twelve_hours():
+    session = sign_session(OLD, 0)
+
+    assert csrf_token_of(session, [OLD], 12 * 3600_000 - 1)
+    assert not csrf_token_of(session, [OLD], 12 * 3600_000)
+
+
+def test_a_session_ends_when_its_token_is_withdrawn_and_not_when_another_is_added():
+    session = sign_session(OLD, 0)
+
+    assert csrf_token_of(session, [NEW, OLD], 0) == csrf_token_of(session, [OLD], 0) != ""
+    assert not csrf_token_of(session, [NEW], 0)
+
+
+def test_a_session_cannot_be_prolonged():
+    assert not csrf_token_of(sign_session(OLD, 0).replace(str(LASTS_S), str(2 * LASTS_S), 1), [OLD], 0)
+
+
+@given(st.lists(st.text(), max_size=4).map(".".join))
+def test_no_other_text_is_a_session(text):
+    assert csrf_token_of(text, [OLD], 0) == ""
+
+
+def test_the_timeline_keeps_trips_new_causes_and_recoveries_but_no_moving_figure():
+    causes = [[], ["at 3100/s"], ["at 980/s"], ["open for drop-1"], ["open for drop-2"], [], []]
+    seen = [LevelChange(at_ms, 1, reasons) for at_ms, reasons in enumerate(causes, 1)]
+
+    assert [change.at_ms for change in extended([], seen)] == [2, 4, 5, 6]
+
+
+def test_an_outage_that_two_keepers_saw_is_kept_once():
+    first, second = ([LevelChange(10 + late, 1, ["out"]), LevelChange(50 + late, 1, [])] for late in (0, 3))
+
+    assert extended(extended([], first), second) == first
+
+
+def test_a_flapping_level_is_bounded_and_erases_no_other_levels_past():
+    other = LevelChange(1, 3, ["no relay is running"])
+    flaps = [LevelChange(at_ms, 1, ["refusing"] * (at_ms % 2)) for at_ms in range(3, 1000)]
+
+    assert extended([other], flaps) == [other, *flaps[-KEPT_PER_LEVEL:]]
+
+
+def test_every_text_of_the_console_has_its_chinese_with_the_same_places():
+    scripts = "".join(path.read_text("utf-8") for path in STATIC.glob("*.js"))
+    pages = "".join(path.read_text("utf-8") for path in STATIC.parent.glob("admin_templates/*.html"))
+    texts = {
+        *re.findall(r'\bt\("([^"]+)"', scripts),
+        *SERVICE_SENTENCES,
+        *re.findall(r"data-t>([^<{]+)<", pages),
+        *re.findall(r'data-t-label="(.+?)"', pages),
+        *(text for texts in re.findall(r'panel\("[\w-]+", "(.+?)"(?:, "(.+?)")?', pages) for text in texts if text),
+    }
+
+    assert len(texts) > 150
+    assert texts - CHINESE.keys() == set()
+    assert [text for text in CHINESE if {*PLACE.findall(text)} != {*PLACE.findall(CHINESE[text])}] == []
+
+
+def test_the_service_still_words_each_translated_sentence_so():
+    names = ("app/services/levels", "app/domain/breaker", "app/domain/history", "app/protection/redis_watch")
+    paths = [*(ROOT / f"{name}.py" for name in names), *ROOT.glob("workers/*.py")]
+    nodes = (node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8"))))
+    wording = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    phrases = {phrase.strip() for sentence in SERVICE_SENTENCES for phrase in re.split(r"\{\w+\}|,", sentence)}
+
+    assert len(phrases) > 20
+    assert {phrase for phrase in phrases if phrase not in wording} == {
+        "the circuit is open for all sales"
+    }  # in two parts
