@@ -37,6 +37,11 @@ test: $(VENV)/.installed-dev ## Run the tests, on servers of their own (ARGS go 
 	@$(BIN)/surgegate local install test || echo "The tests that need these will fail." >&2
 	$(BIN)/pytest $(ARGS)
 
+.PHONY: test-shipping
+test-shipping: $(VENV)/.installed-dev ## Build the wheel, sell from it elsewhere, upgrade it under load, and check deploy/
+	@$(BIN)/surgegate local install run shipping
+	$(BIN)/pytest $(or $(ARGS),tests/shipping)
+
 test-matrix: export SURGEGATE_TOOLS = $(CURDIR)/$(MATRIX)/servers
 test-matrix: ## Run the integration tests on MySQL 8.4, RabbitMQ 4.2, Redis 8 and the newest Python
 	@$(MAKE) --no-print-directory VENV=$(MATRIX)/venv PYTHON='$(NEWEST_PYTHON)' $(MATRIX)/venv/.installed-dev
@@ -77,6 +82,7 @@ bench-expiry: $(VENV)/.installed-dev ## Time 100,000 expiring holds back on sale
 	@$(BIN)/python -m tests.load.expiry $(ARGS)
 
 bench-slowlog: $(VENV)/.installed-dev ## Compare `diagnose slowlog` with pt-query-digest on 200 MB
+	@$(BIN)/surgegate local install slowlog >&2
 	@$(BIN)/python -m tests.load.slowlog_benchmark $(ARGS)
 
 .PHONY: bench-hand-off

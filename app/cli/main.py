@@ -17,6 +17,7 @@ from app.cli.orders import orders
 from app.cli.rules import levels, rules
 from app.cli.sales import sales
 from app.cli.setup import migrate, token
+from app.cli.web import web
 from app.cli.webhooks import webhooks
 
 COMMANDS: list[click.Command] = [
@@ -33,6 +34,7 @@ COMMANDS: list[click.Command] = [
     rules,
     sales,
     token,
+    web,
     webhooks,
 ]
 

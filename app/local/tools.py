@@ -34,11 +34,18 @@ NEEDS = {
         _WRK,
         Tool(("curl",), "curl", "curl"),
         Tool(("jq",), "jq", "jq"),
+        Tool(("mysqldump",), "mariadb-client", "mysql-client=8.4"),
         Tool(("h2load",), "nghttp2-client"),
         Tool(("chromium", "chromium-browser", "google-chrome"), "chromium"),
         Tool(("prometheus",), "prometheus", "prometheus"),
     ),
+    "shipping": (
+        _NGINX,
+        Tool(("systemd-analyze",), "systemd"),
+        Tool(("docker-compose",), "docker-compose", "docker-compose"),
+    ),
     "load": (_WRK,),
+    "slowlog": (Tool(("pt-query-digest",), "percona-toolkit"),),
     "bench": (_PHP, _NGINX, _WRK, Tool((), "php-fpm"), Tool((), "php-redis"), Tool((), "php-mysql")),
 }
 
