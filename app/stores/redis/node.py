@@ -32,11 +32,12 @@ class _TlsConnection(redis.Connection):
     """redis-py's own would trust the system's authorities beside the one that the URL names."""
 
     def __init__(self, context: ssl.SSLContext, **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(**options)  # type: ignore[no-untyped-call]
         self._context = context
 
     def _connect(self) -> socket.socket:
-        return self._context.wrap_socket(super()._connect(), server_hostname=self.host)
+        plain = super()._connect()  # type: ignore[no-untyped-call]
+        return self._context.wrap_socket(plain, server_hostname=self.host)
 
 
 def connection_to(server: Server, address: Address, timeout_s: float | None) -> redis.Connection:
