@@ -15,13 +15,14 @@ from app.api.problems import refusal, throttled
 from app.api.proxies import Proxies
 from app.bootstrap import Backend
 from app.domain.rules import ALL_SALES, Rules
+from app.domain.wsgi_keys import HOLD_KEY
 from app.protection.hot_cache import HotCache
 from app.protection.limiter import Throttled
 from app.protection.shedding import Work, degraded_upstream
 from app.stores.deadline import deadline
 from app.telemetry.meters import RouteMeter
 
-_ANSWER_WITHIN_S = 0.9
+_ANSWER_WITHIN_S = 0.85  # the rest of the second is for the wait to be read
 _SALES = "/v1/sales"
 _SHOP_WORK: dict[str, Work] = {"/v1/payments": "payment", "/v1/refunds": "payment", "/v1/events": "order"}
 _OPEN = [("x-circuit-state", "open")]
@@ -124,7 +125,11 @@ class Gate:
         if work is None:
             return self._dispatch(environ)
         if not self._shedder.admit(work, now):
-            gevent.sleep(max(0, now + self._shedder.hold_s() - monotonic()))
+            hold_s = max(0, now + self._shedder.hold_s() - monotonic())
+            if HOLD_KEY in environ:
+                environ[HOLD_KEY] = hold_s
+            else:
+                gevent.sleep(hold_s)
             return refusal("overloaded")
         try:
             return self._dispatch(environ)

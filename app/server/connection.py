@@ -4,8 +4,9 @@ from _socket import MSG_PEEK, SHUT_WR, socket
 from contextlib import suppress
 from typing import Any
 
-from gevent import get_hub
+from gevent import get_hub, sleep, spawn_raw
 
+from app.domain.wsgi_keys import HOLD_KEY
 from app.server.refusal import Refusal
 from app.server.request import Environ, RequestReader
 from app.server.response import ClientGone, Responder
@@ -54,9 +55,24 @@ class Connection:
                 self._take(data)
             except ClientGone:
                 self.close()
-            self._busy = False
+            self._busy = bool(self._responder.unsent)
             if not self._watching:
                 self._watch()
+
+    def release(self) -> None:
+        """Send the answer that was put off. Never blocks: a greenlet takes what the socket does not."""
+        responder = self._responder
+        try:
+            responder.unsent = responder.unsent[self._sock.send(responder.unsent) :]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.close()
+            return
+        if responder.unsent:
+            spawn_raw(self._send_the_rest)
+        else:
+            self._become_idle()
 
     def expire(self) -> None:
         """Act on a missed deadline. Never blocks."""
@@ -95,8 +111,14 @@ class Connection:
                 else:
                     self.close()  # the client asked for it, and has sent nothing more
                 return
-            self.deadline = self._shared.idle_deadline
             self.receiving = False
+            if self._responder.unsent:
+                hold_s = request[0].get(HOLD_KEY)
+                if not (requests or reader.target or reader.refusal):
+                    self._shared.outgoing.add(self.release, hold_s)
+                    return
+                self._send_unsent(hold_s)
+            self.deadline = self._shared.idle_deadline
             if requests:
                 self._responder.share_the_loop()
         if reader.refusal:
@@ -105,6 +127,25 @@ class Connection:
             self._linger()
         elif reader.target:
             self._await_the_rest()
+
+    def _send_unsent(self, hold_s: float | None) -> None:
+        if hold_s:
+            sleep(hold_s)
+        answer, self._responder.unsent = self._responder.unsent, b""
+        self._responder.send(answer)
+
+    def _send_the_rest(self) -> None:
+        try:
+            self._send_unsent(None)
+        except ClientGone:
+            self.close()
+        else:
+            self._become_idle()
+
+    def _become_idle(self) -> None:
+        self._busy, self.deadline = False, self._shared.idle_deadline
+        if not self._watching:
+            self._watch()
 
     def _await_the_rest(self) -> None:
         # One deadline for the whole request: a byte now and then does not renew it.

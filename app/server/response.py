@@ -4,8 +4,10 @@ from _socket import socket
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from gevent import sleep
 from gevent.socket import wait_write
 
+from app.domain.wsgi_keys import HOLD_KEY
 from app.server.head import Head, Header
 from app.server.refusal import Refusal
 from app.server.request import Environ
@@ -22,6 +24,7 @@ class Responder:
     """The writing half of a connection, reused for each of its requests."""
 
     def __init__(self, sock: socket, shared: Shared) -> None:
+        self.unsent = b""  # the usual answer, whole and in one piece, is left for the connection to send
         self._sock = sock
         self._shared = shared
         self._head: Head | None = None
@@ -44,8 +47,10 @@ class Responder:
                 lines, length, has_body = self._head
                 usual = keep_alive and modern and wants_body and has_body and shared.keep_alive
                 if usual and length == len(body[0]):
-                    self.send(lines + shared.end_of_head + body[0])
+                    self.unsent = lines + shared.end_of_head + body[0]
                     return True
+            if hold_s := environ.get(HOLD_KEY):
+                sleep(hold_s)
             return self._stream(body)
         except ClientGone:
             raise

@@ -7,6 +7,7 @@ from email.utils import formatdate
 from typing import TYPE_CHECKING, Any
 
 from app.server.head import Heads
+from app.server.outgoing import Outgoing
 from app.server.policy import Policy
 from app.server.roster import Seat
 
@@ -39,6 +40,7 @@ class Shared:
         self.heads = Heads()
         self.connections: set[Connection] = set()
         self.ready: deque[Connection] = deque()
+        self.outgoing = Outgoing()
         self.now = 0
         self._idle_s = idle_s or patience_s
         self.tick()

@@ -10,6 +10,7 @@ from gunicorn.glogging import Logger
 from gunicorn.http.wsgi import base_environ
 from gunicorn.workers.ggevent import GeventWorker
 
+from app.domain.wsgi_keys import HOLD_KEY
 from app.server.acceptor import Acceptor
 from app.server.access_log import with_access_log
 from app.server.policy import Policy, unsupported_options
@@ -99,6 +100,7 @@ class HttpWorker(GeventWorker):  # type: ignore[misc]
             "SCRIPT_NAME": "",
             "QUERY_STRING": "",
             "REMOTE_ADDR": "",
+            HOLD_KEY: 0,
         }
 
     def _application(self) -> Application:
