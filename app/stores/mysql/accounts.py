@@ -11,11 +11,11 @@ from app.domain.events import Event
 from app.domain.sales import Account
 from app.stores.mysql.database import Database, Row, Session
 from app.stores.mysql.ledger import insert_events
-from app.stores.mysql.rows import ACCOUNT_COLUMNS, read_account
+from app.stores.mysql.rows import ACCOUNT, read_account
 
 T = TypeVar("T")
 
-_SELECT = f"SELECT {ACCOUNT_COLUMNS} FROM sales"
+_SELECT = f"SELECT {ACCOUNT} FROM sales"
 _LOCK = f"{_SELECT} WHERE id = %s FOR UPDATE"
 _ANNOUNCE = "UPDATE documents SET version = version + 1 WHERE name = 'catalog'"
 _SOME = f"{_SELECT} FORCE INDEX (PRIMARY) WHERE id IN %s ORDER BY id"

@@ -3,12 +3,12 @@
 from app.domain.errors import Conflict, unknown_sale
 from app.domain.sales import Sale
 from app.stores.mysql.database import Database
-from app.stores.mysql.rows import ACCOUNT_COLUMNS, read_account
+from app.stores.mysql.rows import ACCOUNT, read_account
 
 # Events go first, so that the shop hears no more of the sale.
 _TABLES = ("event_batches", "deliveries", "payments", "orders", "archive")
 _BATCH = 500
-_LOCK = f"SELECT {ACCOUNT_COLUMNS} FROM sales WHERE id = %s FOR UPDATE"
+_LOCK = f"SELECT {ACCOUNT} FROM sales WHERE id = %s FOR UPDATE"
 _ANNOUNCE = "UPDATE documents SET version = version + 1 WHERE name = 'catalog'"
 
 

@@ -16,6 +16,7 @@ from app.stores.mysql import rows
 from app.stores.mysql.database import Database, Session
 
 _HIGH_LIMIT = 100
+_ORDER, _PAYMENT, _ALLOWANCE = range(3)
 
 _pack = msgspec.msgpack.Encoder().encode
 
@@ -59,26 +60,19 @@ class Ledger:
             session.commit(*_writes(session, book, owed))
 
     def _read(self, session: Session, scopes: dict[str, Scope]) -> Book:
-        locking = f"SELECT {rows.ACCOUNT_COLUMNS} FROM sales WHERE id IN %s ORDER BY id FOR UPDATE"
-        order_ids = [order_id for scope in scopes.values() for order_id in scope.order_ids]
-        paid_ids = [order_id for scope in scopes.values() for order_id in scope.paid_order_ids]
-        accounts, orders, allowances, payments = session.begin(
-            session.sql(locking, list(scopes)),
-            _if_any(session, f"SELECT {rows.ORDER_COLUMNS} FROM orders WHERE id IN %s", order_ids),
-            _allowances(session, scopes),
-            _if_any(
-                session,
-                f"SELECT {rows.PAYMENT_COLUMNS} FROM payments WHERE order_id IN %s AND sale_id IN %s",
-                paid_ids,
-                [sale_id for sale_id, scope in scopes.items() if scope.paid_order_ids],
-            ),
-        )
+        # The reads see MySQL as it is once the locks are won, so they are a statement of their own: but only one.
+        locking = session.sql(f"SELECT {rows.ACCOUNT} FROM sales WHERE id IN %s ORDER BY id FOR UPDATE", list(scopes))
+        accounts, found = session.begin(locking, " UNION ALL ".join(_reads(session, scopes)) or "DO 0")
         book = Book({account.sale.id: account for account in map(rows.read_account, accounts)}, self._clock.now_ms())
-        book.orders = {order.id: order for order in map(rows.read_order, orders)}
-        for sale_id, buyer_id, units, limit in allowances:
-            book.allowances[sale_id, buyer_id] = Allowance(units, limit)
-        for row in payments:
-            book.file_payment(rows.read_payment(row))
+        for row in found:
+            if row[1] == _ORDER:
+                order = rows.read_order(row)
+                book.orders[order.id] = order
+            elif row[1] == _PAYMENT:
+                book.file_payment(rows.read_payment(row))
+            else:
+                sale_id, buyer_id, units, limit = msgspec.json.decode(row[0])
+                book.allowances[sale_id, buyer_id] = Allowance(units, limit)
         return book
 
 
@@ -90,25 +84,32 @@ def insert_events(session: Session, batches: list[tuple[Account, list[Event]]], 
     return f"INSERT INTO event_batches (sale_id, at_ms, test, size, events, owed) VALUES {values}"
 
 
-def _allowances(session: Session, scopes: dict[str, Scope]) -> str:
-    """What each arriving order's buyer holds, which takes a read of all their orders."""
-    orders = [order for scope in scopes.values() for order in scope.arriving]
-    if not orders:
-        return "DO 0"
-    where = session.sql("buyer_id IN %s AND sale_id IN %s", list({order.buyer_id for order in orders}), list(scopes))
+def _reads(session: Session, scopes: dict[str, Scope]) -> Iterator[str]:
+    if order_ids := [order_id for scope in scopes.values() for order_id in scope.order_ids]:
+        yield session.sql(f"SELECT {rows.ORDER}, {_ORDER} FROM orders WHERE id IN %s", order_ids)
+    if paid := [(sale_id, scope.paid_order_ids) for sale_id, scope in scopes.items() if scope.paid_order_ids]:
+        where = " OR ".join(session.sql("sale_id = %s AND order_id IN %s", *pair) for pair in paid)
+        yield f"SELECT {rows.PAYMENT}, {_PAYMENT} FROM payments FORCE INDEX (PRIMARY) WHERE {where}"
+    if arriving := [order for scope in scopes.values() for order in scope.arriving]:
+        yield _allowances(session, arriving)
+
+
+def _allowances(session: Session, orders: list[Order]) -> str:
+    """What each of these orders' buyers holds, which takes a read of all their orders."""
+    sale_ids = {order.sale_id for order in orders}
+    if len(sale_ids) == 1:
+        where = session.sql("buyer_id IN %s AND sale_id IN %s", {order.buyer_id for order in orders}, sale_ids)
+    else:  # two lists would make MySQL try every buyer in every sale
+        where = session.sql("(buyer_id, sale_id) IN %s", {(order.buyer_id, order.sale_id) for order in orders})
     lowest_limit = min(order.buyer_limit for order in orders)
     if lowest_limit > _HIGH_LIMIT:
         # Nobody holds more than the whole sale has sold. Until that nears the limit, the read is spared.
         spare = lowest_limit - sum(order.units for order in orders)
-        where += session.sql(" AND (SELECT MAX(held + paid) FROM sales WHERE id IN %s) > %s", list(scopes), spare)
+        where += session.sql(" AND (SELECT MAX(held + paid) FROM sales WHERE id IN %s) > %s", sale_ids, spare)
     return (
-        "SELECT sale_id, buyer_id, CAST(SUM(units) AS SIGNED), MAX(buyer_limit) FROM orders FORCE INDEX (by_buyer)"
-        f" WHERE {where} AND units > 0 GROUP BY buyer_id, sale_id"
+        f"SELECT JSON_ARRAY(sale_id, buyer_id, SUM(units), MAX(buyer_limit)), {_ALLOWANCE}"
+        f" FROM orders FORCE INDEX (by_buyer) WHERE {where} AND units > 0 GROUP BY buyer_id, sale_id"
     )
-
-
-def _if_any(session: Session, statement: str, *lists: list[str]) -> str:
-    return session.sql(statement, *lists) if all(lists) else "DO 0"
 
 
 def _writes(session: Session, book: Book, owed: bool) -> Iterator[str]:
@@ -119,10 +120,6 @@ def _writes(session: Session, book: Book, owed: bool) -> Iterator[str]:
     if book.changed_payments:
         yield rows.upsert_payments(session, book.changed_payments)
     batches = [(book.accounts[sale_id], events) for sale_id, events in book.events.items()]
-    for account, _ in batches:
-        yield (
-            f"UPDATE sales SET held = {account.held}, paid = {account.paid}, orders = {account.orders},"
-            f" transitions = {account.transitions} WHERE id = {session.quote(account.sale.id)}"
-        )
     if batches:
+        yield rows.update_counters(session, (account for account, _ in batches))
         yield insert_events(session, batches, book.now_ms, owed)

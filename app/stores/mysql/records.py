@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from app.domain.orders import Order, Payment
 from app.stores.mysql.database import Database
-from app.stores.mysql.rows import ORDER_COLUMNS, PAYMENT_COLUMNS, read_order, read_payment
+from app.stores.mysql.rows import ORDER, PAYMENT, read_order, read_payment
 
 _PAGE = 2000
-_ORDERS = f"SELECT {ORDER_COLUMNS} FROM orders"
-_PAYMENTS = f"SELECT {PAYMENT_COLUMNS} FROM payments"
+_ORDERS = f"SELECT {ORDER} FROM orders"
+_PAYMENTS = f"SELECT {PAYMENT} FROM payments"
 
 PaymentKey = tuple[str, str, str]  # sale, order and payment id
 

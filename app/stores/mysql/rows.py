@@ -4,30 +4,34 @@ from collections.abc import Iterable
 
 import msgspec
 
-from app.domain.orders import Order, Payment
+from app.domain.orders import FORMAT, Order, Payment
 from app.domain.sales import Account, Sale
 from app.stores.mysql.database import Row, Session
 
-ACCOUNT_COLUMNS = "terms, held, paid, orders, transitions, epoch, version, edits, retired"
-ORDER_COLUMNS = ", ".join(Order.__struct_fields__[1:])
-PAYMENT_COLUMNS = ", ".join(Payment.__struct_fields__[1:])
+_ORDER_COLUMNS = ", ".join(Order.__struct_fields__[1:])
+_PAYMENT_COLUMNS = ", ".join(Payment.__struct_fields__[1:])
+
+# Each is selected as one JSON value. PyMySQL parses column by column in Python, which costs ten times as much.
+ACCOUNT = "JSON_ARRAY(terms, held, paid, orders, transitions, epoch, version, edits, retired)"
+ORDER = f"JSON_ARRAY({FORMAT}, {_ORDER_COLUMNS})"
+PAYMENT = f"JSON_ARRAY({FORMAT}, {_PAYMENT_COLUMNS})"
 
 _read_terms = msgspec.json.Decoder(Sale).decode
+_read_order = msgspec.json.Decoder(Order).decode
+_read_payment = msgspec.json.Decoder(Payment, strict=False).decode  # MySQL's booleans are numbers
 
 
 def read_account(row: Row) -> Account:
-    terms, held, paid, orders, transitions, epoch, version, edits, retired = row
+    terms, held, paid, orders, transitions, epoch, version, edits, retired = msgspec.json.decode(row[0])
     return Account(_read_terms(terms), held, paid, orders, transitions, epoch, version, edits, bool(retired))
 
 
 def read_order(row: Row) -> Order:
-    return Order(1, *row)
+    return _read_order(row[0])
 
 
 def read_payment(row: Row) -> Payment:
-    payment = Payment(1, *row)
-    payment.restock = bool(payment.restock)
-    return payment
+    return _read_payment(row[0])
 
 
 def insert_orders(session: Session, orders: Iterable[Order]) -> str:
@@ -41,7 +45,7 @@ def insert_orders(session: Session, orders: Iterable[Order]) -> str:
         f"{o.released_ms},{o.due_ms if o.status == 'confirmed' else 'NULL'})"
         for o in orders
     )
-    return f"INSERT INTO orders ({ORDER_COLUMNS}, due_ms) VALUES {rows}"
+    return f"INSERT INTO orders ({_ORDER_COLUMNS}, due_ms) VALUES {rows}"
 
 
 def update_orders(session: Session, orders: Iterable[Order]) -> str:
@@ -52,7 +56,16 @@ def update_orders(session: Session, orders: Iterable[Order]) -> str:
 def upsert_payments(session: Session, payments: Iterable[Payment]) -> str:
     rows = ",".join(session.quote(msgspec.structs.astuple(payment)[1:]) for payment in payments)
     changing = ("refund_id", "refunded_ms", "restock")
-    return f"INSERT INTO payments ({PAYMENT_COLUMNS}) VALUES {rows}" + _or_update(changing)
+    return f"INSERT INTO payments ({_PAYMENT_COLUMNS}) VALUES {rows}" + _or_update(changing)
+
+
+def update_counters(session: Session, accounts: Iterable[Account]) -> str:
+    """Many locked sales in one statement. Each row exists, so the terms that it would insert never matter."""
+    rows = ",".join(
+        f"({session.quote(a.sale.id)},'',{a.sale.stock},{a.held},{a.paid},{a.orders},{a.transitions})" for a in accounts
+    )
+    counters = ("held", "paid", "orders", "transitions")
+    return f"INSERT INTO sales (id, terms, stock, {', '.join(counters)}) VALUES {rows}" + _or_update(counters)
 
 
 def _or_update(columns: Iterable[str]) -> str:

@@ -2,7 +2,7 @@
 
 from app.domain.orders import Payment
 from app.stores.mysql.database import Database
-from app.stores.mysql.rows import PAYMENT_COLUMNS, read_payment
+from app.stores.mysql.rows import PAYMENT, read_payment
 
 
 class Traces:
@@ -12,7 +12,7 @@ class Traces:
     def stray_payments(self, order_id: str) -> list[Payment]:
         """The payments for this id in any sale: one look-up by key a sale, not a scan of all payments."""
         tables = "(SELECT id FROM sales) s STRAIGHT_JOIN payments FORCE INDEX (PRIMARY) ON sale_id = s.id"
-        found = self._database.rows(f"SELECT {PAYMENT_COLUMNS} FROM {tables} WHERE order_id = %s", order_id)
+        found = self._database.rows(f"SELECT {PAYMENT} FROM {tables} WHERE order_id = %s", order_id)
         return list(map(read_payment, found))
 
     def archive_ids(self, order_ids: list[str]) -> list[int]:
