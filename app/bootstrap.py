@@ -95,7 +95,7 @@ class Backend:
             self.every(PROBE_EVERY_S, self.monitor.vitals.probe)
             self.every(0.25 if self.fleet.pulse.role == "web" else 1.0, self.monitor.publish)
 
-    def every(self, seconds: float, job: Callable[[], object]) -> None:
+    def every(self, seconds: float | Callable[[], float], job: Callable[[], object]) -> None:
         """Repeat a job in the background. It runs again at once if it returns True."""
         self._loops.spawn(repeat, job, seconds, self.stopping)
 

@@ -20,7 +20,7 @@ def start(backend: Backend, exits: ExitStack) -> None:
                 [Letter("reconcile", body, RECONCILE_PRIORITY, tuning.ttl_reconcile_ms) for body in bodies]
             )
 
-    backend.every(0.5, backend.upkeep.run_once)
+    backend.every(lambda: backend.catalog.stretched_s(0.5), backend.upkeep.run_once)
     backend.every(0.2, backend.expiry.run_once)
     backend.every(0.25, backend.fulfilment.pay_debts)
     backend.every(1.0, call_for_audits)

@@ -128,6 +128,6 @@ def start(backend: Backend, exits: ExitStack) -> None:
     relay = Relay(backend, publisher_for(backend, exits), Backlog(backend))
     backend.fleet.reporters["relay"] = relay.report
     backend.every(_GATHER_S, relay.run_once)
-    backend.every(0.25, relay.survey)
+    backend.every(lambda: backend.catalog.stretched_s(0.25), relay.survey)
     backend.every(0.5, relay.watch_broker)
     exits.callback(gevent.spawn(repeat, relay.listen, 0, backend.stopping).kill)

@@ -12,6 +12,8 @@ from app.stores.mysql.documents import Documents
 from app.stores.redis.control import Control
 
 _RELOAD_AFTER_S = 30  # its counts stand in for Redis's in an outage, so they must not grow old
+_SALES_UNSTRETCHED = 250
+_LONGEST_STRETCH = 8
 _CATCH_UP_WAIT_S = 0.25
 
 
@@ -21,7 +23,7 @@ class Catalog:
         self._accounts = accounts
         self._documents = documents
         self._control = control
-        self._version = 0
+        self._version = self._live = 0
         self._by_id: dict[str, Account] = {}
         self._by_campaign: dict[str, list[Account]] = {}
         self._refreshes = Batcher(self._refresh, size=10_000)
@@ -41,21 +43,40 @@ class Catalog:
         self._require_loaded()
         return [account for account in self._by_id.values() if not account.retired]
 
+    def stretched_s(self, every_s: float) -> float:
+        """The pause for a job that looks at every live sale, so that many sales do not keep an idle fleet busy."""
+        return every_s * min(_LONGEST_STRETCH, max(1, self._live / _SALES_UNSTRETCHED))
+
     def refresh(self) -> None:
         self._refreshes.submit(None, None, wait_s=60)
 
+    def find(self, sale_id: str) -> Account:
+        """As `get`, but a sale that was put a moment ago is not taken for unknown."""
+        if sale_id not in self._by_id:
+            self._catch_up()
+        return self.get(sale_id)
+
     def catch_up(self) -> None:
-        """Include a sale that was put a moment ago. Asks MySQL only if Redis tells of an edit."""
+        """Include the sales that were put a moment ago, if the stores answer."""
         with contextlib.suppress(Unavailable):
-            (announced,) = self._control.versions("catalog", wait_s=_CATCH_UP_WAIT_S)
-            if announced > self._version:
-                self._refreshes.submit(None, None, _CATCH_UP_WAIT_S)
+            self._catch_up()
 
     def announce(self) -> None:
         """Tell the fleet of an edit now, rather than leave each process to find it within a second."""
         with contextlib.suppress(Unavailable):
             version = self._documents.version("catalog")
             self._control.swap("catalog", version, version, b"")
+
+    def _catch_up(self) -> None:
+        """Ask MySQL only if Redis tells of an edit, or cannot tell. All who ask at once share one query."""
+        try:
+            (announced,) = self._control.versions("catalog", wait_s=_CATCH_UP_WAIT_S)
+        except Unavailable:
+            announced = None
+        if announced != self._version:
+            self._refreshes.submit(None, None, _CATCH_UP_WAIT_S)
+        if announced is not None and announced < self._version:  # Redis has lost it, or was never told
+            self._control.swap("catalog", self._version, self._version, b"")
 
     def _require_loaded(self) -> None:
         if not self.loaded_at:
@@ -69,4 +90,5 @@ class Catalog:
                 by_campaign[account.sale.campaign].append(account)
             self._by_id, self._by_campaign = {account.sale.id: account for account in accounts}, by_campaign
             self._version, self.loaded_at = version, now
+            self._live = sum(not account.retired for account in accounts)
         return askers

@@ -50,8 +50,7 @@ class Controls:
     def _sale_start_ms(self, sale_id: str | None) -> int:
         if not sale_id:
             return 0
-        self._catalog.catch_up()
-        return self._catalog.get(sale_id).sale.starts_ms
+        return self._catalog.find(sale_id).sale.starts_ms
 
 
 def _limit(name: str, sale_id: str | None) -> str:

@@ -1,6 +1,6 @@
 """Read orders back: from Redis, and from MySQL only where Redis cannot say."""
 
-from app.domain.errors import NotFound, Unavailable, unknown_order, unknown_sale
+from app.domain.errors import Unavailable, unknown_order, unknown_sale
 from app.domain.orders import Entry, Order, is_order_id
 from app.domain.sales import is_name
 from app.protection.pool import MysqlPool
@@ -33,12 +33,8 @@ class Lookup:
         return self._reads.submit(None, order_id, wait_s=1)
 
     def is_retired(self, sale_id: str) -> bool:
-        """Whether MySQL alone speaks for a sale. One that was put a moment ago is not taken for unknown."""
-        try:
-            return self._catalog.get(sale_id).retired
-        except NotFound:
-            self._catalog.catch_up()
-            return self._catalog.get(sale_id).retired
+        """Whether MySQL alone speaks for a sale."""
+        return self._catalog.find(sale_id).retired
 
     def of_buyer(self, sale_id: str, buyer_id: str) -> list[Order]:
         """A buyer's latest orders, oldest first, with those that MySQL does not have yet."""
@@ -57,8 +53,7 @@ class Lookup:
 
     def of_sale(self, sale_id: str, after_seq: int, limit: int) -> list[Order]:
         """Stored orders, in the order of their commits."""
-        self._catalog.catch_up()
-        self._catalog.get(sale_id)
+        self._catalog.find(sale_id)
         return self._pool.call(lambda: self._records.orders_of_sale(sale_id, after_seq, limit))
 
     def unstored(self, sale_id: str, order_id: str) -> list[Entry]:

@@ -62,7 +62,7 @@ class Storefront:
         if isinstance(shelf, Shelf):
             self._snapshots[sale_id] = (monotonic(), shelf.sale, shelf.taken)
             return SaleView.of(shelf.sale, shelf.taken, now_ms)
-        account = self._catalog.get(sale_id)
+        account = self._catalog.find(sale_id)
         if account.retired:
             return SaleView.of(account.sale, account.taken, now_ms)
         warmed = (self._catalog.loaded_at, account.sale, account.taken)

@@ -15,12 +15,12 @@ _FAULT_PAUSE_S = 1.0
 _outages: dict[object, str] = {}  # for each job that is waiting, the store that is out, if it is known
 
 
-def repeat(job: Callable[[], object], every_s: float, stop: Event) -> None:
+def repeat(job: Callable[[], object], every_s: float | Callable[[], float], stop: Event) -> None:
     """A job that returns True has more to do, and runs again at once. An outage is logged once."""
     name = getattr(job, "__qualname__", "job")
     try:
         while not stop.is_set():
-            stop.wait(_run(job, name, every_s))
+            stop.wait(_run(job, name, every_s() if callable(every_s) else every_s))
     finally:
         _outages.pop(job, None)
 

@@ -145,7 +145,6 @@ class Arena:
 
     def _put(self, sale, **terms):
         eventually(lambda: self.client.put_sale(sale, **terms).status < 300, _HEALS_WITHIN_S)
-        self.crowd.put_at[sale] = monotonic()
 
     def _shelves(self):
         shelves = self.backend.shelves.look_all(self._sales)

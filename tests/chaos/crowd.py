@@ -21,7 +21,6 @@ NO_ANSWER = "no answer"
 
 _CONNECTIONS = 192
 _GIVE_UP_S = 15
-_UNKNOWN_FOR_S = 5  # without Redis, a worker does not know a new sale until it next reads MySQL's list
 _RECONNECTS = 0.01  # else a worker that was restarted would get no traffic for the next fault to hit
 _SMALL_SHARE = 0.06
 _SMALL_BUYERS = 300
@@ -64,7 +63,6 @@ class Crowd:
 
     def __init__(self, ports, settings, seed, rate_per_s):
         self.large, self.small = [], []
-        self.put_at = {}  # by sale
         self.purchases = []
         self.accepted = 0
         self.window = Window()
@@ -138,8 +136,7 @@ class Crowd:
         window.waits_s.append(between[1] - asked_at)
         if step == "page":
             return
-        is_too_new = answer == "404 unknown_sale" and asked_at < self.put_at.get(purchase.sale, 0) + _UNKNOWN_FOR_S
-        if status in (0, 429) or status >= 500 or is_too_new:
+        if status in (0, 429) or status >= 500:
             purchase.in_doubt = True
             self._later.append((step, purchase))
         elif step == "buy":
