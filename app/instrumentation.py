@@ -36,6 +36,7 @@ def instrument(backend: Backend, traces: Traces) -> None:
         (backend.till, "order", wrappers.call("redis find", SpanKind.CLIENT, _REDIS)),
         (backend.shelves, "look_all", wrappers.call("redis look", SpanKind.CLIENT, _REDIS)),
         (backend.shelves, "settle", wrappers.call("redis settle", SpanKind.CLIENT, _REDIS)),
+        (backend.shelves, "tell", wrappers.call("redis settle", SpanKind.CLIENT, _REDIS)),
         (backend.pool, "call", wrappers.call("pool", SpanKind.INTERNAL, {})),
         (backend.database, "session", wrappers.session),
         (backend.fulfilment, "store", wrappers.store),

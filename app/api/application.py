@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from app.telemetry.traces import Traces
 
 _PATHS_KEPT = 4096
+_ANY_ORDER = "*"
 
 
 class Route(NamedTuple):
@@ -109,6 +110,11 @@ class Application(Flask):
             current_trace.reset(token)
 
     def _match(self, method: str, path: str) -> Route:
+        # Every poll has a path of its own, and the URL map is slow: so all of a sale's polls share one match.
+        orders, _, order_id = path.rpartition("/")
+        if orders.endswith("/orders") and orders.count("/") == 4 and order_id not in ("", _ANY_ORDER):
+            meter, endpoint, shared, is_traceable = self._route(method, f"{orders}/{_ANY_ORDER}")
+            return Route(meter, endpoint, {**shared, "order_id": order_id}, is_traceable)
         meters = self.backend.monitor.meters
         try:
             rule, arguments = self._urls.match(path, method, return_rule=True)

@@ -48,10 +48,11 @@ class Tuning(Struct, frozen=True, kw_only=True):
     hot_reads: Positive = 50
     hot_window_s: Positive = 5
     hot_keys: Annotated[int, Meta(ge=1, le=100_000)] = 1024
-    hot_age_ms: WithinASecond = 500
+    hot_age_ms: WithinASecond = 750
     redis_slow_ms: Positive = 200
     redis_failures: Positive = 3
 
+    direct_busy_percent: Annotated[int, Meta(ge=1, le=100)] = 60
     direct_wait_ms: WithinASecond = 300
     mysql_timeout_ms: Positive = 800
     mysql_retries: Annotated[int, Meta(ge=0, le=10)] = 2
@@ -61,7 +62,7 @@ class Tuning(Struct, frozen=True, kw_only=True):
     snapshot_ttl_s: Count = 300
     snapshot_margin_s: Count = 60
     shed_after_ms: Positive = 130
-    shed_floor: Positive = 128
+    shed_floor: Positive = 256
     shed_ceiling: Positive = 4096
     hold_min_ms: WithinASecond = 500
     hold_max_ms: WithinASecond = 700
@@ -94,8 +95,8 @@ class Change(Struct, frozen=True):
 def _default_limits() -> dict[str, Limit]:
     # Far above what a few hosts serve: shedding finds the machine's own limit, and these stop a runaway.
     return {
-        "entry": Limit(rate_per_s=500_000, burst=500_000),
-        "orders": Limit(rate_per_s=100_000, burst=100_000),
+        "entry": Limit(rate_per_s=2_000_000, burst=2_000_000),
+        "orders": Limit(rate_per_s=1_000_000, burst=1_000_000),
     }
 
 

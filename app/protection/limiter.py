@@ -17,6 +17,7 @@ _LEASE_S = 1.0
 _LEASE_SHARE = 0.02  # of a second's tokens, across the fleet: the most that unused leases can waste
 _LONGEST_BACK_OFF_S = 0.01
 _REDIS_WAIT_S = 0.25
+_LARGE_LEASE = 200
 _MAX_BUCKETS = 20_000
 
 
@@ -47,10 +48,11 @@ _Bucket = tuple[_Rule, str]
 
 
 class _Lease:
-    __slots__ = ("expires_at", "left", "refused_until", "tokens")
+    __slots__ = ("expires_at", "left", "refused_until", "tokens", "top_up_at")
 
     def __init__(self) -> None:
         self.tokens = self.left = 0  # here, and in Redis when it was last asked
+        self.top_up_at = -1  # a large lease is renewed when half is left, so that no crowd ever waits for it
         self.expires_at = self.refused_until = 0.0
 
 
@@ -93,11 +95,13 @@ class Limiter:
             lease = self._leases.get(bucket)
             if lease and lease.tokens and now < lease.expires_at:
                 lease.tokens -= 1
+                if lease.tokens == lease.top_up_at:
+                    self._refills.join(bucket, False)
                 continue
             if lease and now < lease.refused_until:
                 wait_s = lease.refused_until - now
             else:
-                wait_s = self._refills.submit(bucket, None, 3 * _REDIS_WAIT_S)
+                wait_s = self._refills.submit(bucket, True, 3 * _REDIS_WAIT_S)
             if wait_s and rule.limit.observe:
                 self.observed[rule.name] += 1
             elif wait_s:
@@ -118,18 +122,23 @@ class Limiter:
         ]
         return min(standings, key=lambda standing: standing.remaining, default=None)
 
-    def _refill(self, bucket: _Bucket, askers: list[None]) -> list[float]:
-        """Serve the waiting requests in turn: 0 for each that gets a token, else the seconds to wait."""
+    def _refill(self, bucket: _Bucket, askers: list[bool]) -> list[float]:
+        """Serve the waiting requests in turn: 0 for each that gets a token, else the seconds to wait.
+
+        An asker that is False needs no token, and only asks for a top-up.
+        """
         if len(self._leases) >= _MAX_BUCKETS:
             self._leases.clear()  # Redis has the counts: this only gives up some leased tokens
         lease = self._leases.setdefault(bucket, _Lease())
         if monotonic() >= lease.expires_at:
             lease.tokens = 0
-        if lease.tokens < len(askers) and monotonic() >= lease.refused_until:
-            self._renew(lease, *bucket, len(askers) - lease.tokens)
-        served = min(lease.tokens, len(askers))
-        lease.tokens -= served
-        return [0.0] * served + [max(0.001, lease.refused_until - monotonic())] * (len(askers) - served)
+        if (lease.tokens < sum(askers) or not all(askers)) and monotonic() >= lease.refused_until:
+            self._renew(lease, *bucket, sum(askers) - lease.tokens)
+        waits_s, refused_s = [], max(0.001, lease.refused_until - monotonic())
+        for needs_one in askers:
+            waits_s.append(0.0 if lease.tokens else refused_s)
+            lease.tokens -= needs_one and lease.tokens > 0
+        return waits_s
 
     def _renew(self, lease: _Lease, rule: _Rule, subject: str, needed: int) -> None:
         limit, workers = rule.limit.at(self._clock.now_ms()), self._fleet.web_workers
@@ -137,12 +146,13 @@ class Limiter:
         spare = int(min(steady_per_s * _LEASE_SHARE, limit.burst / 4) / workers)
         try:
             granted, wait_ms, lease.left = self._control.take_tokens(
-                f"{rule.key}:{subject}", limit, needed + spare, _REDIS_WAIT_S
+                f"{rule.key}:{subject}", limit, max(1, needed + spare), _REDIS_WAIT_S
             )
         except Unavailable:
             _allow_own_share(lease, steady_per_s / workers)
             return
         lease.tokens += granted
+        lease.top_up_at = spare // 2 if spare >= _LARGE_LEASE else -1
         lease.expires_at = monotonic() + _LEASE_S
         if granted < needed:
             # Let tokens gather for a moment, but never so long that the bucket overflows.

@@ -1,6 +1,7 @@
 """The direct write: store an entry while its request waits, when MySQL can take it in its stride."""
 
 import logging
+import math
 from time import monotonic
 
 from app.domain.book import Book
@@ -30,12 +31,15 @@ class DirectWrite:
         self._writes = Batcher(self._write, _BATCH, batches=4)
         self._overdue_at = 0.0  # of the write under way, if any
         self._arrivals = 0
+        self._crowded_s = 0.0  # spent on writes that several requests were waiting for
+        self._capacity_per_s = math.inf  # the arrival rate at which that was most of the time
         self._counted_at = monotonic()
 
     def is_worthwhile(self) -> bool:
         """Asked before the entry is written: if not, the relay can take it at once."""
         return (
             self._fleet.orders_per_s < self._rulebook.rules.tuning.queue_above_per_s
+            and self._fleet.pulse.orders_per_s < self._capacity_per_s
             and not 0 < self._overdue_at < monotonic()
             and not (self._shedder.is_shedding or self._shedder.is_lean)
             and self._pool.is_ready
@@ -45,9 +49,14 @@ class DirectWrite:
         self._arrivals += 1
 
     def measure_rate(self) -> None:
+        """Also notice when direct writes have become the bottleneck: from that rate on, the queue stores more."""
         now = monotonic()
-        self._fleet.pulse.orders_per_s = self._arrivals / (now - self._counted_at)
-        self._arrivals, self._counted_at = 0, now
+        rate_per_s = self._fleet.pulse.orders_per_s = self._arrivals / (now - self._counted_at)
+        if self._crowded_s / (now - self._counted_at) * 100 > self._rulebook.rules.tuning.direct_busy_percent:
+            self._capacity_per_s = rate_per_s
+        elif rate_per_s < self._capacity_per_s:
+            self._capacity_per_s = math.inf
+        self._arrivals, self._crowded_s, self._counted_at = 0, 0.0, now
 
     def attempt(self, entry: Entry) -> Book | None:
         """None says nothing of the write, which may still commit. Either way the outbox has the entry."""
@@ -64,7 +73,8 @@ class DirectWrite:
             raise Unavailable(f"No store could keep this safely. {error}") from error
 
     def _write(self, _: None, entries: list[Entry]) -> list[Book]:
-        self._overdue_at = monotonic() + self._rulebook.rules.tuning.direct_wait_ms / 1000
+        started = monotonic()
+        self._overdue_at = started + self._rulebook.rules.tuning.direct_wait_ms / 1000
         try:
             return [self._pool.call(lambda: self._fulfilment.store(entries))] * len(entries)
         except SurgegateError as error:
@@ -72,3 +82,5 @@ class DirectWrite:
             raise
         finally:
             self._overdue_at = 0.0
+            if len(entries) > 1 or self._writes.waiting():
+                self._crowded_s += monotonic() - max(started, self._counted_at)

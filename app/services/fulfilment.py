@@ -80,7 +80,7 @@ class Fulfilment:
         with self._ledger.book(scopes_of(entries), owed=not all(entry.id for entry in entries)) as book:
             for entry in entries:
                 (entered if book.enter(entry) else outdated).append(entry)
-        self._shelves.settle([_outcome(book, sale_id, part) for sale_id, part in _by_sale(entered).items()])
+        self._shelves.tell([_outcome(book, sale_id, part) for sale_id, part in _by_sale(entered).items()])
         return book, outdated
 
     def _readmit(self, entries: list[Entry]) -> list[Entry]:

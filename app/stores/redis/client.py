@@ -28,6 +28,7 @@ from app.stores.redis.command import Argument, Command, Reply
 from app.stores.redis.node import BREAKER_POLICY, Address, Node, connection_to
 
 _MAX_ATTEMPTS = 12
+_PIPELINE = 1000
 _MIGRATION_PAUSE_S = 0.03
 _MAP_LASTS_S = 1.0
 _SPARE_WAIT_S = 0.15  # for an answer that another node can give as well
@@ -64,14 +65,20 @@ class Redis:
     def values(self, commands: Sequence[Command], wait_s: float | None = None) -> list[Any]:
         """Run commands side by side. One that fails gives its `Unavailable` as its value."""
         until = monotonic() + (wait_s or self.timeout_s)
-        values: list[Any] = []
-        for first in range(0, len(commands), 1000):
-            for sent in [self._start(command) for command in commands[first : first + 1000]]:
-                try:
-                    values.append(self._finish(sent, until - monotonic()).value)
-                except Unavailable as error:
-                    values.append(error)
-        return values
+        chunks = (commands[first : first + _PIPELINE] for first in range(0, len(commands), _PIPELINE))
+        return [value for chunk in chunks for value in self._collect(list(map(self._start, chunk)), until)]
+
+    def post(self, commands: Sequence[Command]) -> None:
+        """Run script calls whose answers nobody needs, ahead of whatever anyone asks of Redis after this returns.
+
+        On one idle server that holds as soon as they are sent, which saves the wait for its fsync.
+        """
+        node = self._primaries[0]
+        if self.is_cluster or not node.sends_at_once(commands):
+            self.values(commands)
+            return
+        gevent.spawn_raw(self._collect, list(map(self._start, commands)), monotonic() + self.timeout_s)
+        gevent.sleep(0)
 
     def ask(self, node: Node, *args: Argument, wait_s: float | None = None) -> Any:
         """Put a question to one server."""
@@ -124,6 +131,15 @@ class Redis:
             if replica.is_ready:
                 node, command = replica, replace(command, run_id=node.facts.run_id)
         return node, command, *node.send(command)
+
+    def _collect(self, started: list[Sent], until: float) -> list[Any]:
+        values = []
+        for sent in started:
+            try:
+                values.append(self._finish(sent, until - monotonic()).value)
+            except Unavailable as error:
+                values.append(error)
+        return values
 
     def _finish(self, sent: Sent, wait_s: float) -> Reply:
         node, command, batch, place = sent

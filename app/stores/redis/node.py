@@ -72,6 +72,7 @@ class Node:
         self._timeout_s = timeout_s
         self._connection = connection_to(server, address, timeout_s)
         self._facts_at = 0.0  # 0 while there is no connection
+        self._scripts: set[str] = set()  # called over this connection, and so loaded
         self._batcher = Batcher(self._flush, size=1000)
 
     @property
@@ -88,12 +89,18 @@ class Node:
         """Whether as many replicas keep up as a write must wait for."""
         return 0 < self.replicas_wanted <= self.facts.replicas_in_step
 
+    def sends_at_once(self, commands: Sequence[Command]) -> bool:
+        """Whether these script calls would be on the wire in the loop's next turn, and need no second try."""
+        is_fresh = monotonic() - self._facts_at < _FACTS_LAST_S
+        return is_fresh and self._batcher.is_idle and all(command.script in self._scripts for command in commands)
+
     def send(self, command: Command) -> tuple[Batch[Command, Reply], int]:
         """Queue a command. An error that Redis answers with becomes the reply's value."""
         return self._batcher.join(None, command)
 
     def close(self) -> None:
         self._facts_at = 0.0
+        self._scripts.clear()
         self._connection.disconnect()
 
     def _flush(self, _: None, commands: list[Command]) -> list[Reply]:
@@ -126,6 +133,7 @@ class Node:
         if waits:
             wire.append(("WAIT", self.replicas_wanted, _REPLICA_WAIT_MS))
         values = self._exchange(wire)
+        self._scripts.update(command.script for command in commands)
         if waits and not (isinstance(values[-1], int) and values[-1] >= self.replicas_wanted):
             self.facts = replace(self.facts, replicas_in_step=0)  # until the next look, neither wait nor read
         kept = waits and self.is_replicated if self.replicas_wanted else self.facts.syncs_each_write

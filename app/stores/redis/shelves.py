@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from app.domain.errors import Conflict, Unavailable, resyncing
+from app.domain.errors import Unavailable, resyncing
 from app.domain.orders import Order, Payment
 from app.domain.sales import Account, Sale, Shelf
 from app.stores.redis.client import Redis
@@ -56,17 +56,15 @@ class Shelves:
         """Apply MySQL's word, and say of each piece whether Redis took it. Safe to retry."""
         return [value == b"settled" for value in self._redis.values([self._settle(n, epoch) for n in news])]
 
+    def tell(self, news: Sequence[News]) -> None:
+        """As `settle`, for news that will come again if Redis misses it. A read after this returns sees it."""
+        self._redis.post([self._settle(each, None) for each in news])
+
     def readmit(self, sale_id: str, orders: list[Order]) -> list[Order]:
         keys = self._keys.of(sale_id)
         command = Command((keys.sale, keys.orders, keys.buyers, keys.outbox), (pack(orders),), "readmit")
         records = if_open(self._redis.value(command))
         return [read_order(record, sale_id, order.id) for order, record in zip(orders, records, strict=True)]
-
-    def edit(self, sale: Sale, version: int, is_cut: bool) -> None:
-        args = (version, msgspec.json.encode(sale), "cut" if is_cut else "")
-        result = if_open(self._redis.value(Command((self._keys.of(sale.id).sale,), args, "edit", durable=True)))
-        if isinstance(result, int):
-            raise Conflict(f"stock: {result} units are taken already", code="stock_below_taken", field="stock")
 
     def close(self, sale_id: str, force: bool) -> tuple[int, int] | None:
         """Stop the sale and take its lease. Returns Redis's epoch and version, or None if all is well."""
