@@ -11,7 +11,9 @@ SHAPE = $(if $(TOPOLOGY),--topology $(TOPOLOGY))
 DESCRIBE := import sys; assert sys.version_info >= (3, 11); print(sys.version_info[1], sys.executable)
 PYTHONS = $(shell for python in python3 $(foreach minor,15 14 13 12 11,python3.$(minor)) $(1); \
 	do $$python -c '$(DESCRIBE)' 2>/dev/null; done $(2) | head -n 1 | cut -d ' ' -f 2-)
-PYTHON ?= $(call PYTHONS)
+# A distribution's Python is built with profile-guided optimisation, which serves a fifth more than a plain build.
+SYSTEM_PYTHON = $(shell /usr/bin/python3 -c 'import ensurepip; $(DESCRIBE)' 2>/dev/null | cut -d ' ' -f 2-)
+PYTHON ?= $(or $(SYSTEM_PYTHON),$(call PYTHONS))
 NEWEST_PYTHON ?= $(call PYTHONS,$(wildcard $(HOME)/.pyenv/versions/3.1*/bin/python),| sort -rn)
 
 .DEFAULT_GOAL := help
@@ -74,6 +76,21 @@ drill-pool: $(VENV)/.installed-dev ## Exhaust a Redis pool: the usual design bes
 
 drill-hotkey: $(VENV)/.installed-dev ## Read one key over 5,000 connections, with the hot cache off and on
 	@$(BIN)/python -m tests.load.drills hotkey $(ARGS)
+
+.PHONY: bench bench-overload bench-wide
+bench: bench-ready ## Measure every path beside a PHP-FPM pool and a usual Flask build (ARGS=--help)
+	$(BIN)/python -m tests.load.bench $(ARGS)
+
+bench-overload: bench-ready ## Flood the service and the baselines, and queue behind a backlog
+	$(BIN)/python -m tests.load.overload $(ARGS)
+
+bench-wide: bench-ready ## Time each feature, small and large, with a ten-minute soak
+	$(BIN)/python -m tests.load.wide $(ARGS)
+
+.PHONY: bench-ready
+bench-ready: $(VENV)/.installed-dev
+	@$(BIN)/surgegate local install
+	@$(BIN)/surgegate local install bench
 
 bench-telemetry: $(VENV)/.installed-dev ## Measure what telemetry at its defaults costs pages and orders
 	@$(BIN)/python -m tests.load.telemetry_cost $(ARGS)

@@ -2,14 +2,15 @@
 
 import argparse
 import statistics
-import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from app.cli.output import table
-from tests.load import wrk
+from tests.load import crowd, wrk
 from tests.load.baselines.servers import baseline
 from tests.load.rig import rig
+from tests.support.waiting import eventually
 
 BACKLOG = 200_000
 
@@ -36,11 +37,11 @@ def answered(result, refused=False):
 
 
 def lone_orders(url, tokens):
-    """The inverse of the median latency, with one request at a time."""
-    result = wrk.orders(url, 2, tokens, connections=1)
-    if set(result.statuses) != {201}:
-        raise SystemExit(f"unexpected answers: {result}")
-    return 1000 / result.p50_ms
+    """The inverse of the median latency, with a pause after each request."""
+    outcome = crowd.run(url, crowd.orders(url, tokens), connections=1, seconds=3, rate_per_s=50)
+    if outcome.count(201) != outcome.sent:
+        raise SystemExit(f"unexpected answers: {outcome.waits_s.keys()}")
+    return 1 / statistics.median(outcome.waits_s[201])
 
 
 def measure_baseline(target, seconds):
@@ -80,7 +81,7 @@ def stored_payments(service, seconds):
 
 
 def drained_backlog(service):
-    """With the backlog in RabbitMQ, from the moment that the consumers are started again."""
+    """With the backlog in RabbitMQ, from the first batch that the restarted consumers store."""
     sale, consumers = service.big_sale(), ("worker-consumer", "worker-degraded")
     service.tune(queue_above_per_s=0, compensate_after_s=3600)
     for name in consumers:
@@ -88,13 +89,13 @@ def drained_backlog(service):
     while service.backlog(sale) < BACKLOG:
         service.order_load(sale, 2, count_statuses=False)
     size = service.backlog(sale)
-    started = time.monotonic()
-    service.fleet.up(*consumers)
-    service.drained(sale)
-    took_s = time.monotonic() - started
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(service.fleet.up, *consumers)
+        eventually(lambda: service.backlog(sale) < size, 30, interval_s=0.005)
+        left, took_s = service.backlog(sale), service.drained(sale)
     assert service.stored(sale) >= size
     service.tune(queue_above_per_s=None, compensate_after_s=None)
-    return size / took_s
+    return left / took_s
 
 
 def measure_service(service, seconds, rows):

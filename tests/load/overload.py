@@ -110,9 +110,8 @@ def queued(service):
     service.tune(queue_above_per_s=0)
     send_orders(service.url(sale, "/orders"), service.tokens, 200, SECONDS, 3000)
     service.drained(sale)
-    print(
-        f"queued at 3,000/s: stored after {statistics.mean(lag for (lag,) in service.sql(lags, sale)):.0f} ms on average"
-    )
+    mean_ms = statistics.mean(lag for (lag,) in service.sql(lags, sale))
+    print(f"queued at 3,000/s: stored after {mean_ms:.0f} ms on average")
     broker = psutil.Process(service.servers.pid("rabbitmq"))
     broker.send_signal(signal.SIGSTOP)
     try:
