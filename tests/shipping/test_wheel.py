@@ -50,7 +50,7 @@ def build(source):
 
 def install(venv, wheel):
     constraints = ROOT / "deploy" / "constraints.txt"
-    run(sys.executable, "-m", "pip", "--python", venv, "install", "--upgrade", "--constraint", constraints, wheel)
+    run(sys.executable, "-m", "pip", "--python", venv, "install", "--constraint", constraints, wheel)
 
 
 @pytest.fixture(scope="module")
