@@ -134,6 +134,7 @@ class Settings:
     admin_token: tuple[bytes, ...] = _read_by(_several(_secret), secret=True)
     webhook_url: str = _read_by(_matching(r"https?://[^\s/]\S*", "an http or https URL"), "", secret=True)
     webhook_secret: tuple[bytes, ...] = _read_by(_several(_signing_key), (), secret=True)
+    webhook_test_events: bool = _read_by(_switch, False)
     cors_origins: tuple[str, ...] = _read_by(
         _several(_matching(r"https?://[^\s/]+", "origins such as https://shop.example, with no path")), ()
     )

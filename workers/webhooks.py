@@ -3,7 +3,7 @@
 import logging
 from contextlib import ExitStack
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from app.bootstrap import Backend
 from app.domain.deliveries import DeliveryPolicy
@@ -23,6 +23,7 @@ def start(backend: Backend, exits: ExitStack, policy: DeliveryPolicy = _DEFAULT_
     if not settings.webhook_url:
         log.info("SURGEGATE_WEBHOOK_URL is not set, so no webhooks are sent")
         return
+    policy = replace(policy, sends_tests=settings.webhook_test_events)
     breaker = SharedBreaker("shop", policy.breaker, backend.control)
     shop = Shop(settings.webhook_url, settings.webhook_secret, policy, clock)
     courier = Courier(shop, breaker, policy, backend.levels, clock)

@@ -71,6 +71,7 @@ class DeliveryPolicy(Struct, frozen=True, kw_only=True):
     give_up_ms: int = 86_400_000
     lease_ms: int = 6000  # renewed while a request runs, so this is only how long a dead worker is waited for
     in_flight: int = 32
+    sends_tests: bool = False  # a rehearsal's events would hold real ones back, for hours at the shop's pace
     breaker: BreakerPolicy = BreakerPolicy(failures=5, open_ms=5000, reopen_ms=30_000, probe_ms=31_000)
 
     def wants_last_try(self, failed: Delivery, reply: Reply) -> bool:

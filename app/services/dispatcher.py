@@ -63,15 +63,17 @@ class Dispatcher:
 
     def _read_feed(self, after: int) -> int:
         head = self._feed.head()
-        page = self._feed.read(after, _READ_AHEAD)
+        page, reached = self._feed.scan(after, _READ_AHEAD, self._policy.sends_tests)
         # With nothing after the cursor, whatever was numbered up to `head` has been purged.
-        last_seq = page[-1].seq if page else head
+        last_seq = reached if reached > after else head
         if last_seq > after:
             deliveries = list(map(Delivery.of, page))
+            test_sales = {numbered.sale_id for numbered in page if numbered.test}
             with self._deliveries.turn() as turn:
                 if turn.last_seq == after:  # else another worker was quicker
                     turn.last_seq = last_seq
-                    if deliveries:
+                    purged = turn.purged(test_sales) if test_sales else ()
+                    if deliveries := [delivery for delivery in deliveries if delivery.sale_id not in purged]:
                         turn.add(deliveries)
         return len(page)
 

@@ -4,7 +4,15 @@ from collections import defaultdict
 
 import pytest
 
+from app.domain.breaker import Breaker
+from app.domain.deliveries import DeliveryPolicy
+from app.domain.sales import Sale
 from app.local.ports import HOST, free_port
+from app.services.courier import Courier
+from app.services.dispatcher import Dispatcher
+from app.stores.mysql.eraser import Eraser
+from app.stores.mysql.feed import Feed
+from tests.support.client import SALE
 from tests.support.hand_off import event, hand_off_rig
 from tests.support.shop import running_shop
 from tests.support.waiting import eventually
@@ -199,3 +207,45 @@ def test_without_a_url_nothing_is_touched_and_with_one_delivery_starts_after_a_s
 
     eventually(lambda: rig.backend.hand_off.status().waiting == 0, 30)
     assert versions_by_order(shop.hooks) == {"new": [2]}
+
+
+def test_a_rehearsal_takes_no_turn_from_real_events_and_stays_in_the_feed(rig, shop):
+    rig.rate(5)  # at which the rehearsal alone would take ten minutes
+    for number in range(3):
+        rig.tell(map(event, range(1000)), "rehearsal", test=True)
+        rig.tell([event(number)])
+    rig.tell([event("last")], "rehearsal", test=True)
+    rig.worker(shop.url)
+
+    shop.taken(3)
+    eventually(lambda: rig.backend.hand_off.status().waiting == 0)
+    assert sorted(hook.id for hook in shop.hooks) == [1001, 2002, 3003]
+    assert [numbered.test for numbered in rig.backend.feed.read(999, 3)] == [True, False, True]
+
+
+def test_test_events_are_posted_with_their_flag_when_asked_for(rig, shop):
+    rig.backend.sales.put(Sale(id="trial", test=True, **SALE))
+    rig.tell([event("tried")], "trial", test=True)
+    rig.env["SURGEGATE_WEBHOOK_TEST_EVENTS"] = "true"
+    rig.worker(shop.url)
+
+    assert shop.taken(1)[0].event["test"] is True
+
+
+def test_a_purge_that_overtakes_the_dispatcher_leaves_no_delivery(rig):
+    backend, policy = rig.backend, DeliveryPolicy(sends_tests=True, in_flight=0)
+
+    class OvertakenFeed(Feed):
+        def scan(self, *arguments):
+            found = super().scan(*arguments)
+            assert Eraser(backend.database).erase_some("purged")[1]
+            return found
+
+    for sale in ("purged", "kept"):
+        backend.sales.put(Sale(id=sale, test=True, **SALE))
+        rig.tell([event(sale)], sale, test=True)
+    courier = Courier(None, Breaker(policy.breaker), policy, backend.levels, backend.clock)
+
+    Dispatcher(OvertakenFeed(backend.database), backend.deliveries, courier, backend.rulebook, policy).run_once()
+
+    assert [sale for (sale,) in backend.database.rows("SELECT sale_id FROM deliveries")] == ["kept"]

@@ -32,14 +32,14 @@ class Rig:
         self.backend = Backend(load_settings(env))
         self.workers = []
 
-    def insert(self, session, events, sale="sale"):
+    def insert(self, session, events, sale="sale", test=False):
         """The statement that writes these events as one batch."""
-        account = Account(Sale(id=sale, **SALE), 0, 0, 0, 0, 0, 0, 0, False)
+        account = Account(Sale(id=sale, test=test, **SALE), 0, 0, 0, 0, 0, 0, 0, False)
         return insert_events(session, [(account, list(events))], self.backend.clock.now_ms(), False)
 
-    def tell(self, events, sale="sale"):
+    def tell(self, events, sale="sale", test=False):
         with self.backend.database.session(30) as session:
-            session.run(self.insert(session, events, sale))
+            session.run(self.insert(session, events, sale, test))
 
     def rows(self):
         return self.backend.database.rows("SELECT COUNT(*) FROM deliveries")[0][0]

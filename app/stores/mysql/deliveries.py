@@ -23,7 +23,7 @@ _CHUNK = 5000
 
 
 class Backlog(Struct):
-    waiting: int = 0  # counts the events of a purged test sale until the workers have read past them
+    waiting: int = 0  # counts test sales' events too, until the workers have read past them
     parked: int = 0
     oldest_ms: int = 0  # of the events that are neither parked nor behind a parked one
 
@@ -36,6 +36,11 @@ class Turn:
         self.last_seq, self._tokens, self._filled_ms = session.begin(locking)[0][0]
         self._now_ms = clock.now_ms()
         self._session = session
+
+    def purged(self, sale_ids: set[str]) -> set[str]:
+        """Which of these sales are gone. A purge of the others waits for this turn, and then takes what it added."""
+        found = self._session.rows("SELECT id FROM sales WHERE id IN %s LOCK IN SHARE MODE", list(sale_ids))
+        return sale_ids - {sale_id for (sale_id,) in found}
 
     def add(self, deliveries: Sequence[Delivery]) -> None:
         started = set(self._firsts(deliveries))

@@ -13,6 +13,7 @@ from app.stores.mysql.database import Database, Session
 MAX_PAGE = 1000
 
 _HEAD = "SELECT last_seq FROM feed_head WHERE id = 1"
+_FOLLOWING = "FROM event_batches FORCE INDEX (by_seq) WHERE last_seq > %s"
 _UNNUMBERED = "SELECT id, size FROM event_batches FORCE INDEX (by_seq) WHERE last_seq IS NULL ORDER BY id LIMIT"
 
 _split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
@@ -25,9 +26,15 @@ class Feed:
 
     def read(self, after: int, limit: int) -> list[NumberedEvent]:
         """The next events. A page shorter than `limit` ends with the last one committed before this call."""
+        return self.scan(after, limit, with_tests=True)[0]
+
+    def scan(self, after: int, limit: int, with_tests: bool) -> tuple[list[NumberedEvent], int]:
+        """The next events, and the id to go on from. Test sales' events can be passed over without being fetched."""
         with self._database.session() as session:
             _number(session)
-            return _page(session, after, limit)
+            through = _reach(session, after, limit, with_tests)
+            page = _page(session, after, through, limit, with_tests) if through > after else []
+        return page, page[-1].seq if len(page) == limit else through
 
     def number(self) -> bool:
         """Number what has been committed, as far as one short transaction goes. True if more may be left."""
@@ -57,19 +64,24 @@ def _number(session: Session) -> int:
     return len(batches)
 
 
-def _page(session: Session, after: int, limit: int) -> list[NumberedEvent]:
-    # A batch may hold thousands of events, so the sizes decide which batches are worth fetching.
-    following = "FROM event_batches FORCE INDEX (by_seq) WHERE last_seq > %s"
+def _reach(session: Session, after: int, limit: int, with_tests: bool) -> int:
+    """Where the last batch worth fetching ends. A batch may hold thousands of events, so the sizes decide."""
+    select = f"SELECT last_seq, size, test {_FOLLOWING} ORDER BY last_seq LIMIT %s"
     through, found = after, 0
-    for through, size in session.rows(f"SELECT last_seq, size {following} ORDER BY last_seq LIMIT %s", after, limit):
-        found += min(size, through - after)
+    for through, size, test in session.rows(select, after, limit if with_tests else MAX_PAGE):
+        found += min(size, through - after) if with_tests or not test else 0
         if found >= limit:
             break
-    if not found:
-        return []
-    select = f"SELECT last_seq, sale_id, at_ms, test, events {following} AND last_seq <= %s ORDER BY last_seq"
+    return through
+
+
+def _page(session: Session, after: int, through: int, limit: int, with_tests: bool) -> list[NumberedEvent]:
+    select = (
+        f"SELECT last_seq, sale_id, at_ms, test, events {_FOLLOWING}"
+        " AND last_seq <= %s AND (%s OR NOT test) ORDER BY last_seq"
+    )
     page: list[NumberedEvent] = []
-    for last_seq, sale_id, at_ms, test, packed in session.rows(select, after, through):
+    for last_seq, sale_id, at_ms, test, packed in session.rows(select, after, through, with_tests):
         events = _split(packed)
         for seq, event in enumerate(events, last_seq - len(events) + 1):
             if seq > after and len(page) < limit:
