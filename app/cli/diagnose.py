@@ -30,8 +30,9 @@ def diagnose() -> None:
     help="Also write the heat map and the classes to this file, as one page.",
 )
 @click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="Classes in the table.")
+@click.option("--examples", is_flag=True, help="Put each class's slowest query, with its values, in the JSON and page.")
 @json_option
-def slowlog(file: Path, html: Path | None, top: int, as_json: bool) -> None:
+def slowlog(file: Path, html: Path | None, top: int, examples: bool, as_json: bool) -> None:
     """Group a slow log's queries by fingerprint.
 
     FILE is a slow log of MySQL, MariaDB or Percona Server, gzipped or not. Shows each class's count,
@@ -42,7 +43,7 @@ def slowlog(file: Path, html: Path | None, top: int, as_json: bool) -> None:
     with reading(file) as source:
         if html and html.exists() and html.samefile(file):
             raise FileError(html, "--html would overwrite the log itself")
-        result = digest(source)
+        result = digest(source, examples)
     for warning in result.warnings:
         click.echo(harmless(f"Warning: {file}: {warning}"), err=True)
     if as_json:

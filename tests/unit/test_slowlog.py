@@ -227,6 +227,14 @@ def test_a_query_stays_text_in_the_terminal_and_on_the_page(slowlog, tmp_path):
     assert 'title="1 at 2026-03-20 09:47:00"' in page
 
 
+@pytest.mark.parametrize("options", [(), ("--examples",)])
+def test_a_report_holds_the_values_of_a_query_only_if_asked_to(slowlog, tmp_path, options):
+    result = slowlog(entry("set password = 'hunter2'"), "--json", "--html", tmp_path / "map.html", *options)
+
+    reports = result.stdout, (tmp_path / "map.html").read_text()
+    assert ["hunter2" in report for report in reports] == [bool(options)] * 2
+
+
 def test_the_page_never_overwrites_the_log(slowlog, tmp_path):
     assert slowlog(LOG, "--html", tmp_path / "slow.log").exit_code == 2
     assert (tmp_path / "slow.log").read_text() == LOG

@@ -19,7 +19,7 @@ _HEAT_COLUMNS = 68  # With its labels, the map fits a terminal of 80.
 
 
 class QueryClass(msgspec.Struct):
-    """Statements of one shape. `id` is pt-query-digest's Query ID, and `example` opens the slowest."""
+    """Statements of one shape. `id` is pt-query-digest's Query ID, and `example` opens the slowest, if asked for."""
 
     id: str
     fingerprint: str
@@ -63,7 +63,7 @@ class _Tally:
         if entry.query_s > self.max_s:
             self.max_s, self.example = entry.query_s, entry.statement[:_EXAMPLE_CHARS]
 
-    def finish(self, shape: str) -> QueryClass:
+    def finish(self, shape: str, with_example: bool) -> QueryClass:
         # pt-query-digest rounds the rank of p95 down, and gives the maximum for fewer than ten.
         p95_rank = self.count * 95 // 100 if self.count >= 10 else self.count
         return QueryClass(
@@ -76,7 +76,7 @@ class _Tally:
             max_s=self.max_s,
             lock_s=round(self.lock_s, 6),
             rows_examined=self.rows_examined,
-            example=self.example,
+            example=self.example if with_example else "",
         )
 
     def _at_rank(self, rank: int) -> float:
@@ -95,14 +95,14 @@ class _Tallies(dict[str, _Tally]):
         return self.setdefault(shape, _Tally())
 
 
-def digest(source: Source) -> Digest:
+def digest(source: Source, with_examples: bool = False) -> Digest:
     """Read a log to its end. Raises `UnreadableError` if it is no slow log, or its gzip data is damaged."""
     reader, tallies, heat = Reader(source.text), _Tallies(), HeatCounter()
     for entry in reader:
         tallies[fingerprint(entry.statement)].add(entry)
         if entry.at_s is not None:
             heat.add(entry.at_s, entry.query_s)
-    classes = [tally.finish(shape) for shape, tally in tallies.items()]
+    classes = [tally.finish(shape, with_examples) for shape, tally in tallies.items()]
     classes.sort(key=lambda group: (-group.total_s, group.fingerprint))
     warnings = list(reader.warnings)
     if line := source.cut_line():
