@@ -1,7 +1,7 @@
 """gunicorn's configuration: `gunicorn -c python:app.server.settings app.wsgi:app`.
 
 The master imports this before gevent patches anything, and keeps it across reloads, so it imports
-nothing of the app. Options on the command line win, `-k gevent` among them.
+nothing outside `app.server`. Options on the command line win, `-k gevent` among them.
 """
 
 import gc
@@ -9,6 +9,8 @@ import os
 import re
 import resource
 from typing import Any
+
+from app.server.early_log import format_as_configured
 
 _MAX_WORKERS = 1024
 _CONNECTIONS = 16_384
@@ -51,6 +53,14 @@ control_socket_disable = True
 forwarder_headers = ""  # no request may set SCRIPT_NAME or PATH_INFO
 # The heartbeat file is touched from the event loop, which a busy disk would stall.
 worker_tmp_dir = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+
+
+def nworkers_changed(server: Any, new: int, old: int | None) -> None:
+    """The one hook that runs before the master's first line, and again when a reload has rebuilt its log.
+
+    A `logconfig` or a `logger_class` would do the same, but each makes every request pay for an access log.
+    """
+    format_as_configured(server.log.error_log)
 
 
 def on_starting(server: Any) -> None:

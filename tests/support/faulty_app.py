@@ -1,0 +1,13 @@
+"""The real web app, with a bug planted behind an API view and another behind a page. Both give away a secret."""
+
+import os
+
+from app.console import admin
+from app.wsgi import app
+
+
+def fail(*arguments, **options):
+    raise RuntimeError(f"a bug that quotes {os.environ['SURGEGATE_SHOP_TOKEN']}")
+
+
+type(app.backend.feed).read = admin.render_template = fail
