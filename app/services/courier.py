@@ -65,7 +65,8 @@ class Courier:
                 self.delivered += 1
             else:
                 self.failed += 1
-                span.set_status(StatusCode.ERROR, reply.error)
+                # What the shop wrote stays out: an error page may quote the request, with its login.
+                span.set_status(StatusCode.ERROR, f"HTTP {reply.status}" if reply.status else reply.error)
         return reply
 
     def _tell_breaker(self, permit: BreakerState, delivery: Delivery, reply: Reply) -> None:

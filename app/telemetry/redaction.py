@@ -11,7 +11,8 @@ _HIDDEN = "[hidden]"
 _SHAPES = (
     r"\beyJ[\w.-]{10,}",  # a JWT
     r"\bwhsec_[\w+/=]+",
-    r"(?<=\bBearer )[\w.~+/=-]+",
+    r"(?<=\b[Bb]earer )(?!token\b)[\w.~+/=-]+",
+    r"(?<=\bBasic )[A-Za-z0-9+/=]{8,}",  # the webhook URL's login, if the shop's error page quotes the request
     r"(?<=://)[^/\s@]+(?=@)",  # a URL's login
 )
 _SHORTEST = 8  # a shorter password would also be found inside ordinary words

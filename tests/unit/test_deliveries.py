@@ -1,9 +1,14 @@
+from types import SimpleNamespace
+
 import pytest
+from msgspec.structs import replace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from app.domain.breaker import Breaker
 from app.domain.deliveries import Delivery, DeliveryPolicy, Reply, refilled
+from app.services.courier import Courier
 from app.telemetry import webhook_trace
 
 POLICY = DeliveryPolicy()
@@ -47,11 +52,26 @@ def test_a_polled_bucket_grants_its_rate_and_no_more(rate_per_s):
     assert 100 * rate_per_s - 1 <= granted <= 100 * rate_per_s
 
 
-def test_a_webhook_is_a_child_span_of_its_event_and_an_untraced_one_is_not_recorded(monkeypatch):
+@pytest.fixture
+def exporter(monkeypatch):
     exporter, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     monkeypatch.setattr(webhook_trace, "_tracer", provider.get_tracer("test"))
+    return exporter
 
+
+def test_what_the_shop_wrote_stays_out_of_the_span(exporter):
+    shop = SimpleNamespace(send=lambda *_: Reply(500, "HTTP 500 the request had key=hunter2"))
+    levels, clock = SimpleNamespace(circuit_state=lambda: "closed"), SimpleNamespace(now_ms=lambda: 1)
+
+    Courier(shop, Breaker(POLICY.breaker), POLICY, levels, clock).carry(
+        replace(NEW, trace=f"00-{'a' * 32}-{'b' * 16}-01")
+    )
+
+    assert [span.status.description for span in exporter.get_finished_spans()] == ["HTTP 500"]
+
+
+def test_a_webhook_is_a_child_span_of_its_event_and_an_untraced_one_is_not_recorded(exporter):
     with webhook_trace.webhook_span(f"00-{'a' * 32}-{'b' * 16}-01") as span:
         headers = webhook_trace.trace_headers(span)
     for untraced in ("", "nonsense"):

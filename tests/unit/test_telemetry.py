@@ -176,6 +176,8 @@ def test_lean_mode_keeps_only_warnings_and_errors():
         ("key {}", repr(bytes(range(200, 224)))[2:-1]),
         ("token={}&", jwt.encode({"sub": "ann"}, "k" * 32)),
         ("Authorization: Bearer {}", "somebody-elses"),
+        ("authorization: bearer {}", "somebody-elses"),
+        ("HTTP 500 Authorization: Basic {}", "c2hvcDpwQHNz"),
         ("at amqp://guest:{}@host", "pw"),
         ("whsec_{}", "c29tZWJvZHkgZWxzZSdz"),
     ],
