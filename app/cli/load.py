@@ -44,7 +44,8 @@ def _load_options(command: _Command) -> _Command:
         help="The folder for the HTML report.",
     )
     keep = click.option("--keep", is_flag=True, help="Do not purge the test sales.")
-    return _url(marks_options(reports(keep(json_option(command)))))
+    admin_url = click.option("--admin-url", help="Its admin API, if a proxy keeps that private.  [default: --url]")
+    return _url(admin_url(marks_options(reports(keep(json_option(command))))))
 
 
 @click.group()
@@ -97,13 +98,19 @@ def flash(buyers: int, sales: int, hot: int, stock: int, seconds: int, connectio
 @_count("--max-connections", 2048, _MAX_CONNECTIONS, "The last step.")
 @_load_options
 def rehearse(
-    scenario: Scenario | None, url: str | None, reports: Path, keep: bool, as_json: bool, **options: Any
+    scenario: Scenario | None,
+    url: str | None,
+    admin_url: str | None,
+    reports: Path,
+    keep: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Step `entry` and `orders` up to the knee, and recommend limits. It changes none."""
     from app.cli.load_stage import climb_text, staging, write_report
 
     scenarios: tuple[Scenario, ...] = (scenario,) if scenario else ("entry", "orders")
-    with staging(url, reports, keep) as stage:
+    with staging(url, admin_url, reports, keep) as stage:
         climbs = [_climb(stage, each, **options) for each in scenarios]
         passed = all(climb.passed for climb in climbs)
         file = write_report(stage, reports, "rehearsal", passed, climbs)
@@ -138,11 +145,13 @@ def purge(sale: str | None, campaign: str | None, everything: bool, url: str | N
         click.echo(f"Test sales purged: {len(sale_ids):,}   rows deleted: {rows:,}")
 
 
-def _run(plan: Plan, url: str | None, reports: Path, keep: bool, as_json: bool, **marks: float | None) -> None:
+def _run(
+    plan: Plan, url: str | None, admin_url: str | None, reports: Path, keep: bool, as_json: bool, **marks: float | None
+) -> None:
     from app.cli.load_stage import run_text, say, staging, write_report
     from app.diagnostics.load.run import run_plan
 
-    with staging(url, reports, keep) as stage:
+    with staging(url, admin_url, reports, keep) as stage:
         say(f"Scenario {plan.scenario} on {stage.target.url}, as campaign {stage.campaign}")
         run = run_plan(stage, plan, MARKS[plan.scenario].override(**marks), say)
         file = write_report(stage, reports, plan.scenario, run.passed, [run])

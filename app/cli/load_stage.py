@@ -31,14 +31,17 @@ def say(message: str) -> None:
 
 
 @contextlib.contextmanager
-def aiming(url: str | None) -> Iterator[Target]:
+def aiming(url: str | None, admin_url: str | None = None) -> Iterator[Target]:
     """Only this host is loaded without being named, and the local stack's secrets go to no other URL."""
+    if admin_url and not url:
+        raise Failure("--admin-url needs --url, which takes the load.")
     known = environment()
     own_url = known.get("SURGEGATE_URL", "")
     if url is None and not own_url:
         raise Failure("There is no local stack here. Run `make up`, or name a deployment with --url.")
     try:
-        target = Target(own_url, known) if url is None or url.rstrip("/") == own_url else Target(url, os.environ)
+        is_own = all(each is None or each.rstrip("/") == own_url for each in (url, admin_url))
+        target = Target(own_url if url is None else url, known if is_own else os.environ, admin_url)
         if url is None and urlsplit(own_url).hostname not in ("127.0.0.1", "localhost", "::1"):
             raise Failure("SURGEGATE_URL is not on this host. To load it, name it with --url.")
         yield target
@@ -47,11 +50,11 @@ def aiming(url: str | None) -> Iterator[Target]:
 
 
 @contextlib.contextmanager
-def staging(url: str | None, reports: Path, keep: bool) -> Iterator[Stage]:
+def staging(url: str | None, admin_url: str | None, reports: Path, keep: bool) -> Iterator[Stage]:
     """A stage that is cleared however the block ends. All that can be checked beforehand is."""
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
-    with aiming(url) as target:
+    with aiming(url, admin_url) as target:
         _ = target.buyer_secret, target.payment_secret, list_sales(target)
         with _writing(reports):
             reports.mkdir(parents=True, exist_ok=True)
@@ -67,7 +70,7 @@ def staging(url: str | None, reports: Path, keep: bool) -> Iterator[Stage]:
             sys.exit(_INTERRUPTED)
         finally:
             if stage.sale_ids:
-                there = f" --url {target.url}" if url else ""
+                there = f" --url {target.admin_url}" if url else ""
                 say(f"Test sales are left. To remove them: surgegate load purge --campaign {stage.campaign}{there}")
 
 

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from tests.support.browser import chromium, page  # noqa: F401
+from tests.support.shop import running_shop
 from tests.support.waiting import eventually, has_exited
 
 LENIENT = ("--min-qps", 1, "--max-p95-ms", 10_000, "--max-error-pct", 50)
@@ -44,6 +45,18 @@ def test_orders_are_paid_audited_reported_and_purged(shop, tmp_path, page):  # n
     assert page.inner_text("h1") == "Load test: orders PASSED"
     assert [line.bounding_box()["width"] > 100 for line in page.locator("polyline").all()] == [True] * 6
     assert asked == [page.url]
+
+
+def test_the_load_goes_to_the_url_and_the_admin_token_only_to_the_admin_url(shop, tmp_path):
+    with running_shop() as front:
+        heard = []
+        front.finish_request = lambda request, _: heard.append(request.recv(4096))
+        urls = ("--url", front.url, "--admin-url", shop.fleet.url)
+        run = load(shop, tmp_path, "entry", "--seconds", 1, "--connections", 1, "--rate", 20, *urls)
+
+    assert (run["passed"], run["audit"]["ok"], leftovers(shop)) == (False, True, 0)
+    assert b"GET /v1/sales/load-" in b"".join(heard)
+    assert shop.settings.admin_token[0] not in b"".join(heard)
 
 
 def test_a_missed_mark_fails_the_run(shop, tmp_path):

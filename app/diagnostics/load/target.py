@@ -19,6 +19,7 @@ _ERRORS = {401: Unauthorized, 404: NotFound, 409: Conflict, **dict.fromkeys((429
 _PATIENCE_S = 15
 _TIMEOUT = urllib3.Timeout(connect=5, read=130)  # an audit adds up every order
 _RETRY_AFTER_S = 0.25
+_HIDDEN_HINT = " If a proxy keeps the admin API private, name its address with --admin-url."
 
 
 class _Problem(msgspec.Struct):
@@ -29,10 +30,9 @@ class _Problem(msgspec.Struct):
 class Target:
     """Each secret is read from `environ` when it is first needed, as the service reads it."""
 
-    def __init__(self, url: str, environ: Mapping[str, str]) -> None:
-        if not _URL.fullmatch(url):
-            raise Invalid("url: must be like https://shop.example or http://127.0.0.1:8000, with no login or query")
-        self.url = url.rstrip("/")
+    def __init__(self, url: str, environ: Mapping[str, str], admin_url: str | None = None) -> None:
+        self.url = _checked("url", url)
+        self.admin_url = _checked("admin-url", admin_url or url)
         self._environ = environ
         headers = {"Authorization": f"Bearer {self._secret('admin_token').decode()}"}
         self._http = urllib3.PoolManager(headers=headers | {"Content-Type": "application/json"}, retries=False)
@@ -60,11 +60,11 @@ class Target:
     def ask_once(
         self, method: str, path: str, answer: type[_Answer], body: object = None, timeout_s: float | None = None
     ) -> _Answer:
-        url, data = f"{self.url}/admin/v1{path}", None if body is None else msgspec.json.encode(body)
+        url, data = f"{self.admin_url}/admin/v1{path}", None if body is None else msgspec.json.encode(body)
         try:
             response = self._http.request(method, url, body=data, timeout=timeout_s or _TIMEOUT)
         except urllib3.exceptions.HTTPError as error:
-            raise Unavailable(f"{self.url} does not answer: {error.__cause__ or error}") from None
+            raise Unavailable(f"{self.admin_url} does not answer: {error.__cause__ or error}") from None
         self._has_answered = True
         error_type = _ERRORS.get(response.status, SurgegateError)
         try:
@@ -74,7 +74,8 @@ class Target:
         except msgspec.DecodeError:
             error_type = Unavailable if error_type is Unavailable else SurgegateError
             raise error_type(f"{method} {url}: status {response.status}, and not from Surgegate's admin API") from None
-        raise error_type(f"{method} {url}: {problem.detail}", code=problem.code)
+        hint = _HIDDEN_HINT if problem.code == "not_found" else ""
+        raise error_type(f"{method} {url}: {problem.detail}{hint}", code=problem.code)
 
     def _secret(self, name: str) -> bytes:
         variable = f"SURGEGATE_{name.upper()}"
@@ -86,3 +87,9 @@ class Target:
         except ValueError as error:
             raise BadSetting(f"{variable}: {error}") from None
         return newest
+
+
+def _checked(name: str, url: str) -> str:
+    if not _URL.fullmatch(url):
+        raise Invalid(f"{name}: must be like https://shop.example or http://127.0.0.1:8000, with no login or query")
+    return url.rstrip("/")
