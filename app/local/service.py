@@ -30,7 +30,7 @@ class Web(Program):
 
     def start(self) -> None:
         argv = [*_PYTHON, "gunicorn", "-c", "python:app.server.settings", "app.wsgi:app"]
-        env = {"SURGEGATE_WEB_WORKERS": str(_cores()), **self._env, "SURGEGATE_BIND": f"{HOST}:{self._port}"}
+        env = {**self._env, "SURGEGATE_BIND": f"{HOST}:{self._port}"}
         self.process.start(argv, _environment(env), self.process.home)
 
     def probe(self) -> None:
@@ -86,7 +86,3 @@ def load_demo_sale(home: Path, env: Mapping[str, str]) -> None:
 def _environment(env: Mapping[str, str]) -> dict[str, str]:
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("SURGEGATE_")}
     return {**inherited, "PYTHONUNBUFFERED": "1", **env}
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
