@@ -108,4 +108,4 @@ def test_a_live_worker_answers_what_the_reader_reads_and_logs_no_error():
                 client.sock.shutdown(socket.SHUT_WR)
 
                 assert client.rest().count(b"HTTP/1.1 200 OK\r\n") == len(read([data])[0]), data
-        assert "ERROR" not in server.log()
+        assert '"level":"error"' not in server.log()
