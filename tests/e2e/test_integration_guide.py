@@ -15,15 +15,12 @@ from standardwebhooks import Webhook
 from app.local import envfile
 from app.local.ports import HOST, free_port
 from tests.support.client import Client
+from tests.support.manual import ROOT, blocks
 from tests.support.stack import deployment
 from tests.support.waiting import eventually
 
-ROOT = Path(__file__).parents[2]
+GUIDE = "docs/integration.md"
 EXAMPLES = ROOT / "docs" / "examples"
-
-
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / "docs" / "integration.md").read_text(), re.M | re.S)
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +56,7 @@ def php(client, call, *args, **settings):
 
 
 def test_the_guide_shows_the_php_files_as_they_are():
-    assert blocks("php") == [file.read_text() for file in sorted(EXAMPLES.glob("*.php"))]
+    assert blocks(GUIDE, "php") == [file.read_text() for file in sorted(EXAMPLES.glob("*.php"))]
 
 
 def test_a_php_shop_signs_a_token_reports_a_payment_and_hears_of_both(client, php_log):
@@ -93,6 +90,6 @@ def test_the_php_webhook_takes_what_standardwebhooks_signs_and_nothing_altered_o
 
 def test_the_guides_shell_commands_take_an_order_through_to_paid(client):
     env = os.environ | client.env | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    subprocess.run(["bash", "-euo", "pipefail", "-c", "".join(blocks("sh"))], env=env, cwd=ROOT, check=True)
+    subprocess.run(["bash", "-euo", "pipefail", "-c", "".join(blocks(GUIDE, "sh"))], env=env, cwd=ROOT, check=True)
 
     eventually(lambda: client.sql("SELECT buyer_id, status FROM orders WHERE sale_id = 'guide'") == [("ann", "paid")])

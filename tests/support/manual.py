@@ -1,16 +1,23 @@
-"""The commands that docs/deployment.md gives, for tests to run as they stand."""
+"""The code that the manual gives, for tests to run as it stands. Pages are named from the checkout's root."""
 
 import re
 import subprocess
 from pathlib import Path
 
-_PAGE = Path(__file__).resolve().parents[2] / "docs" / "deployment.md"
+ROOT = Path(__file__).resolve().parents[2]
 
 
-def run_documented(heading, number=0, *, env, cwd):
+def blocks(page, language, heading=None):
+    """A page's code blocks in one language: all of them, or those under a heading."""
+    text = (ROOT / page).read_text()
+    if heading:
+        text = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return re.findall(rf"^```{language}\n(.*?)^```$", text, re.M | re.S)
+
+
+def run_documented(heading, number=0, *, env, cwd, page="docs/deployment.md"):
     """Run one of the shell blocks under a heading, and return its output."""
-    section = _PAGE.read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    script = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[number]
+    script = blocks(page, "sh", heading)[number]
     done = subprocess.run(["sh", "-ec", script], env=env, cwd=cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
