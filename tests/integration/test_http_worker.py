@@ -3,6 +3,7 @@
 import select
 import socket
 import threading
+import time
 from contextlib import suppress
 
 import pytest
@@ -149,3 +150,28 @@ def test_one_greedy_connection_starves_neither_others_nor_accepts(server, flood)
             greedy.sock.shutdown(socket.SHUT_RDWR)
             for thread in threads:
                 thread.join()
+
+
+@pytest.mark.parametrize("headers", [(), ("Connection: close",)])
+def test_a_held_answer_comes_no_sooner_than_asked(server, headers):
+    started = time.monotonic()
+
+    assert server.ask(request("/held?0.2", *headers)).json == "held"
+    assert time.monotonic() - started >= 0.19
+
+
+@pytest.mark.parametrize("pause_s", [0, 0.05])
+def test_a_request_behind_a_held_answer_waits_its_turn(server, pause_s):
+    with server.connect() as client:
+        client.sock.sendall(request("/held?0.2") + (b"" if pause_s else HELLO))
+        time.sleep(pause_s)
+        client.sock.sendall(HELLO if pause_s else b"")
+
+        assert (client.read().json, client.read().body) == ("held", b"hello")
+
+
+def test_a_held_answer_keeps_no_other_connection_waiting(server):
+    with server.connect() as client:
+        client.sock.sendall(request("/held?60"))
+
+        assert server.ask(HELLO).body == b"hello"

@@ -264,3 +264,20 @@ def test_a_long_wait_brings_lean_mode_and_trims_refusals_for_a_while(client, sal
     client.untune()
     client.recovers(2, "lean mode")
     eventually(lambda: client.buy(ended)["detail"])
+
+
+def test_orders_that_stand_in_line_for_direct_writes_are_queued_until_they_thin_out(client, sale):
+    client.tune(direct_wait_ms=1000, direct_busy_percent=1, lean_after_ms=NEVER, breaker_failures=NEVER)
+    client.to_mysql.delay(0.02)
+
+    eventually(lambda: 202 in {reply.status for reply in at_once(lambda _: buy_anew(client, sale), range(100), 10)}, 30)
+
+    client.to_mysql.heal()
+    is_written_directly(client, sale)
+
+
+def test_a_sale_put_just_before_redis_fails_is_never_called_unknown(client):
+    sale = client.new_sale()
+    client.to_redis.cut()
+
+    assert {reply.status for reply in at_once(lambda n: client.buy(sale, f"u{n}"), range(20))} == {503}

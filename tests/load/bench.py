@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -62,6 +63,14 @@ def stored_orders(service, seconds):
     return service.stored(sale) / took_s
 
 
+def sold_out(service, sale, seconds):
+    """wrk counts a shed request as it does a sold-out answer, so those are taken off."""
+    before = service.levels()["shed"].get("sold_out", 0)
+    result = service.order_load(sale, seconds, count_statuses=False)
+    time.sleep(0.5)  # for the workers' next reports
+    return answered(result, True) - (service.levels()["shed"].get("sold_out", 0) - before) / result.seconds
+
+
 def refusals(service, sale, seconds):
     service.rule("PUT", "/limits/entry", {"rate_per_s": 1, "burst": 1})
     yield "429", answered(wrk.run(service.url(sale), seconds), True)
@@ -103,7 +112,7 @@ def measure_service(service, seconds, rows):
     yield "lone orders", lone_orders(service.url(sale, "/orders"), service.tokens)
     yield "sale page", answered(wrk.run(service.url(sale), seconds))
     yield "orders stored", stored_orders(service, seconds)
-    yield "sold out", answered(service.order_load(gone, seconds, count_statuses=False), True)
+    yield "sold out", sold_out(service, gone, seconds)
     if rows == "all":
         yield from refusals(service, sale, seconds)
         yield "backlog drained", drained_backlog(service)

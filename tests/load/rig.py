@@ -32,7 +32,11 @@ class Rig(Client):
     def __init__(self, servers, fleet):
         super().__init__(fleet)
         self.servers = servers
-        self.tokens = write_tokens(fleet.home / "tokens", self.env["SURGEGATE_BUYER_SECRET"])
+        self.new_buyers()
+
+    def new_buyers(self):
+        secret, prefix = self.env["SURGEGATE_BUYER_SECRET"], secrets.token_hex(2)
+        self.tokens = write_tokens(self.fleet.home / "tokens", secret, prefix=prefix)
 
     def big_sale(self, **terms):
         return self.new_sale(**{"stock": 10**9, "per_buyer_limit": 1000, "hold_s": 86_400} | terms)

@@ -11,6 +11,7 @@ from tests.load.bench import answered
 from tests.load.overload import in_the_background, timed
 from tests.load.rig import raw_request, rig
 from tests.support.client import at_once
+from tests.support.nginx import nginx_in_front
 from tests.support.waiting import eventually
 
 SECONDS = 4
@@ -28,7 +29,8 @@ def stored_per_s(service, load, *sales):
 
 def rates(service, sale, url=None, **options):
     page = f"{url or service.fleet.url}/v1/sales/{sale}"
-    pages = answered(wrk.run(page, SECONDS, **options))
+    read = wrk.run(page, SECONDS, **options)
+    pages = (read.answers - read.refused) / read.seconds
     orders = stored_per_s(service, lambda: wrk.orders(f"{page}/orders", SECONDS, service.tokens, **options), sale)
     return f"{pages:,.0f}", f"{orders:,.0f}", megabytes(service.web_workers())
 
@@ -43,8 +45,12 @@ def shapes():
         sale = service.big_sale()
         rows = [(f"{n:,} connections", *rates(service, sale, connections=n)) for n in (10, 128, 10_000)]
         rows.append(("a connection a request", *rates(service, sale, headers={"Connection": "close"})))
+        with nginx_in_front(service.fleet) as url:
+            rows.append(("through nginx", *rates(service, sale, url)))
         sales = at_once(lambda _: service.big_sale(campaign="wide"), range(1000), threads=4)
-        pages = answered(service.replay([raw_request("GET", f"/v1/sales/{each}", {}) for each in sales], SECONDS))
+        reads = [raw_request("GET", f"/v1/sales/{each}", {}) for each in sales]
+        service.replay(reads, SECONDS)  # until they are known to be hot
+        pages = answered(service.replay(reads, SECONDS))
         requests = [service.order_request(each, f"w{n}") for n, each in zip(range(60_000), itertools.cycle(sales))]
         orders = stored_per_s(service, lambda: service.replay(requests, SECONDS), *sales)
         rows.append(("1,000 live sales", f"{pages:,.0f}", f"{orders:,.0f}", megabytes(service.web_workers())))
@@ -114,6 +120,7 @@ def sustained(service, sale):
 def soak(service, sale, minutes):
     rows = []
     for minute in range(1, minutes + 1):
+        service.new_buyers()
         refused = service.order_load(sale, 45, count_statuses=False).refused
         refused += wrk.run(service.url(sale), 7).refused + service.replay(service.poll_requests(5000), 7).refused
         sizes = [megabytes(service.web_workers()), *map(megabytes, service.background_processes())]
@@ -131,11 +138,13 @@ def sizes(soak_minutes):
         sustained(service, sale)
         soak(service, sale, soak_minutes)
         while service.stored(sale) < LARGE:
+            service.new_buyers()
             service.order_load(sale, 20, count_statuses=False)
         service.drained(sale)
         time.sleep(1)
         count, large = service.stored(sale), features(service, sale)
         print(table(("ms", "1,000 orders", f"{count:,} orders"), [(n, small[n], large[n]) for n in small], "<>>"))
+        service.new_buyers()
         print("with that many stored: {} pages/s, {} orders stored/s".format(*rates(service, sale)))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import gevent
 
+from app.domain.wsgi_keys import HOLD_KEY
 from app.server.worker import HttpWorker
 
 TEXT = ("Content-Type", "text/plain")
@@ -61,6 +62,11 @@ def sleep(environ, start_response):
     mark("sleeping")
     gevent.sleep(float(environ["QUERY_STRING"]))
     return hello(environ, start_response)
+
+
+def held(environ, start_response):
+    environ[HOLD_KEY] = float(environ["QUERY_STRING"])
+    return reply(start_response, "held")
 
 
 def stream(environ, start_response):
@@ -149,7 +155,7 @@ def closed_bodies(environ, start_response):
 ROUTES = {
     f"/{route.__name__}": route
     for route in (
-        *(hello, process, sleep, stream, endless, large, write, length, status, reuse, inject, hop),
+        *(hello, process, sleep, held, stream, endless, large, write, length, status, reuse, inject, hop),
         *(fail, fail_midway, recover, context, closed_bodies),
     )
 }

@@ -24,7 +24,7 @@ from app.domain.errors import Unavailable
 from app.stores.batching import Batch, Batcher
 from app.stores.clock import Clock
 from app.stores.deadline import remaining_s
-from app.stores.redis.command import Argument, Command, Reply
+from app.stores.redis.command import Argument, Command, Reply, scripts
 from app.stores.redis.node import BREAKER_POLICY, Address, Node, connection_to
 
 _MAX_ATTEMPTS = 12
@@ -44,6 +44,7 @@ class Shard(Struct):
 
 class Redis:
     def __init__(self, server: Server, clock: Clock, timeout_s: float, replicas: int = 0) -> None:
+        scripts()
         self.timeout_s = timeout_s
         self.is_cluster = server.cluster
         self.nodes: dict[Address, Node] = {}

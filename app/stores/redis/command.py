@@ -29,7 +29,7 @@ class Command(Struct, gc=False):
     def wire(self, run_id: str) -> tuple[Argument, ...]:
         if not self.script:
             return self.args
-        source, sha = _load(self.script)
+        source, sha = scripts()[self.script]
         call = ("EVAL", source) if self.with_source else ("EVALSHA", sha)
         return (*call, len(self.keys), *self.keys, self.run_id or run_id, *self.args)
 
@@ -44,6 +44,7 @@ def plain(name: str, key: str, *args: Argument) -> Command:
 
 
 @cache
-def _load(script: str) -> tuple[bytes, str]:
-    source = files("scripts.lua").joinpath(f"{script}.lua").read_bytes()
-    return source, sha1(source, usedforsecurity=False).hexdigest()
+def scripts() -> dict[str, tuple[bytes, str]]:
+    """Each script's source and digest. All are read at once, so an upgrade on disk never mixes old and new."""
+    sources = {file.name: file.read_bytes() for file in files("scripts.lua").iterdir() if file.name.endswith(".lua")}
+    return {name[:-4]: (text, sha1(text, usedforsecurity=False).hexdigest()) for name, text in sources.items()}
