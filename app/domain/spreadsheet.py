@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _FORMULA = r"[\s\x00-\x1f=+\-@'#\uff1d\uff0b\uff0d\uff20]"
+# The repeated group is atomic: before Python 3.11.5, a plain one keeps what its failed turn read.
 _NUMBER_OR_DATE = (
-    rf"(?=\D*\d)(?:[\d\s.,:/+\-%()$€£¥]|{_MONTH}|(?<=[\d\s.])(?:[ap]m?(?!\w)|[tz]|e(?=[+-]?\d{{1,4}}$)))++$"
+    rf"(?=\D*\d)(?>[\d\s.,:/+\-%()$€£¥]++|{_MONTH}|(?<=[\d\s.])(?:[ap]m?(?!\w)|[tz]|e(?=[+-]?\d{{1,4}}$)))++$"
 )
 _is_misread = re.compile(rf"{_FORMULA}|{_NUMBER_OR_DATE}|(?:true|false)\s*$", re.IGNORECASE).match
 

@@ -25,6 +25,7 @@ MARIADB_INSTALLER = Tool(("mariadb-install-db",), "mariadb-server")
 _PHP = Tool(("php",), "php-cli", "php")
 _NGINX = Tool(("nginx",), "nginx", "nginx")
 _WRK = Tool(("wrk",), "wrk")
+_QUERY_DIGEST = Tool(("pt-query-digest",), "percona-toolkit")
 
 NEEDS = {
     "run": (REDIS, MYSQL, RABBITMQ),
@@ -38,6 +39,8 @@ NEEDS = {
         Tool(("h2load",), "nghttp2-client"),
         Tool(("chromium", "chromium-browser", "google-chrome"), "chromium"),
         Tool(("prometheus",), "prometheus", "prometheus"),
+        Tool(("promtool",), "prometheus", "prometheus"),
+        _QUERY_DIGEST,
     ),
     "shipping": (
         _NGINX,
@@ -45,7 +48,7 @@ NEEDS = {
         Tool(("docker-compose",), "docker-compose", "docker-compose"),
     ),
     "load": (_WRK,),
-    "slowlog": (Tool(("pt-query-digest",), "percona-toolkit"),),
+    "slowlog": (_QUERY_DIGEST,),
     "bench": (_PHP, _NGINX, _WRK, Tool((), "php-fpm"), Tool((), "php-redis"), Tool((), "php-mysql")),
 }
 

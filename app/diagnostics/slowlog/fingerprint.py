@@ -8,8 +8,9 @@ _FLAGS = re.ASCII | re.DOTALL
 _CACHED_CHARS = 1024
 _NESTED_SELECTS = 32
 
+# A group that repeats possessively is atomic too: before Python 3.11.5, a plain one keeps what its failed turn read.
 # A string or comment that never closes runs to the end, so that no pattern tries the same text twice.
-_STRING = r"""'(?:[^'\\]++|\\.?)*+'?|"(?:[^"\\]++|\\.?)*+"?"""
+_STRING = r"""'[^'\\]*+(?>\\.?[^'\\]*+)*+'?|"[^"\\]*+(?>\\.?[^"\\]*+)*+"?"""
 _COMMENT = r"/\*(?!!).*?(?:\*/|\Z)|--[^\n]*|\#[^\n]*"
 _STRINGS = re.compile(_STRING, _FLAGS)
 _STRINGS_AND_COMMENTS = re.compile(f"{_STRING}|{_COMMENT}", _FLAGS)
@@ -21,8 +22,8 @@ _OPENING = re.compile(
     | \#[ ] (?P<admin> administrator[ ]command:[ ].* )
     | \s*+ (?P<call> call\s++[^\s(]++ ) \(
     | (?P<first_row> (?:insert|replace) (?:[ ]ignore)? \s++ into
-        (?: [^'"v]++ | {_STRING} | v(?!alues\s*+\() )*+ values
-        (?: [^'")]++ | {_STRING} | \)(?!{_ROW_BREAK}) )*+ \) )
+        (?> [^'"v]++ | {_STRING} | v(?!alues\s*+\() )*+ values
+        (?> [^'")]++ | {_STRING} | \)(?!{_ROW_BREAK}) )*+ \) )
     """,
     _FLAGS | re.IGNORECASE | re.VERBOSE,
 )
@@ -35,7 +36,7 @@ _NUMBER = re.compile(r"[-+\d](?:(?<=\b0)x[\da-fA-F]+)?[-+.\da-fx]*", _FLAGS)
 _LITERAL_PREFIX = re.compile(r"[.bx]\?")
 _SPACE = re.compile(r"[\t\n\f\r ]+")
 _NULL = re.compile(r"\bnull\b", _FLAGS)
-_LIST = re.compile(r"\b(in|values?)(?:[ ,]*+\([ ,?]*+\))++", _FLAGS)
+_LIST = re.compile(r"\b(in|values?)(?>[ ,]*+\([ ,?]*+\))++", _FLAGS)
 _UNION = re.compile(r"( union(?: all)?) ")
 _SELECT = re.compile(r"\bselect ", _FLAGS)
 _PAGE = re.compile(r"\blimit \?(?:, ?| offset )\?", _FLAGS)

@@ -16,16 +16,17 @@ _CHUNK_CHARS = 1024 * 1024
 _MARGIN_CHARS = 64 * 1024  # Room for any header, so that none is matched while half read.
 _MAX_WARNINGS = 10
 
+# The repeated groups are atomic for Python before 3.11.5, as in fingerprint.py.
 _HEADER = re.compile(
     r"""
     \n\#[ ] (?: Time:[ ] (?P<time>.*) \n+\#[ ] )?
-    (?: (?!Query_time:|Time:) [A-Z][\w@]*+: .*+ \n+\#[ ] ){0,4}+
+    (?> (?!Query_time:|Time:) [A-Z][\w@]*+: .*+ \n+\#[ ] ){0,4}+
     Query_time: [ ]*+ (?: (?P<seconds>\d{1,11}(?:\.\d{1,9})?) (?!\S) | (?P<nonsense>\S*+) )
     (?: [ ]++ Lock_time:[ ] (?P<lock>\d{1,11}(?:\.\d{1,9})?) )?
     (?: [ ]++ Rows_sent:[ ]\d++ [ ]++ Rows_examined:[ ] (?P<rows>\d{1,12}) )? .*+
-    (?: \n++\# (?! [ ](?:administrator[ ]command|Time|User@Host|Query_time): ) .*+ )*+
+    (?> \n++\# (?! [ ](?:administrator[ ]command|Time|User@Host|Query_time): ) .*+ )*+
     (?: \n++use[ ] [^;\n]*+ ; [ \t]*+ )?
-    (?: \n++SET[ ] (?: (?:last_)?insert_id=\d++,? )*+ (?: timestamp=(?P<epoch>\d{1,10}) [.\d]*+ )? ; )?
+    (?: \n++SET[ ] (?> (?:last_)?insert_id=\d++,? )*+ (?: timestamp=(?P<epoch>\d{1,10}) [.\d]*+ )? ; )?
     """,
     re.ASCII | re.VERBOSE,
 )
