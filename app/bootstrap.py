@@ -49,9 +49,9 @@ from app.stores.mysql.documents import Documents
 from app.stores.mysql.eraser import Eraser
 from app.stores.mysql.feed import Feed
 from app.stores.mysql.ledger import Ledger
+from app.stores.mysql.mentions import Traces
 from app.stores.mysql.owed import Owed
 from app.stores.mysql.records import Records
-from app.stores.mysql.traces import Traces
 from app.stores.redis.client import Redis
 from app.stores.redis.control import Control
 from app.stores.redis.inspections import Inspections
@@ -140,7 +140,7 @@ class Backend:
         self.fleet.reporters |= {"rules": lambda: self.rulebook.rules.version, "redis": self.redis_watch.report}
 
     def _build_selling(self) -> None:
-        self.catalog = Catalog(self.accounts, self.documents, self.control)
+        self.catalog = Catalog(self.accounts, self.documents, self.control, self.clock)
         self.sold_out = SoldOut()
         self.storefront = Storefront(
             self.shelves, self.catalog, self.redis_watch, self.sold_out, self.rulebook, self.clock
@@ -172,6 +172,6 @@ class Backend:
         self.audit = Audit(self.database, self.accounts, self.shelves, self.till, self.fulfilment, self.resync)
         self.hand_off = HandOff(self.feed, self.deliveries, self.clock)
         self.purge = Purge(self.accounts, Eraser(self.database), self.shelves, self.rulebook, self.catalog, self.clock)
-        self.controls = Controls(self.rulebook, self.catalog, self.clock)
+        self.controls = Controls(self.rulebook, self.fleet, self.catalog, self.clock)
         self.levels = Levels(self.fleet, self.rulebook, self.pool, self.shedder, self.redis_watch, self.clock)
         self.trips = Trips(self.levels, self.control, self.clock)

@@ -162,6 +162,7 @@ class Gate:
             "cap": shedder.cap,
             "shedding": shedder.is_shedding,
             "shed": dict(shedder.shed),
+            "direct_busy": backend.direct.is_busy,
             "lean": shedder.is_lean,
             "pool": {"size": backend.pool.size, "in_use": backend.pool.in_use},
         }

@@ -15,7 +15,8 @@ from app.domain.views import PaymentView
 
 api = Api("payments")
 
-Id = Annotated[str, Meta(min_length=1, max_length=128)]
+Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]  # a shop's own ids often are, and 42 is the same as "42"
+Id = Annotated[str, Meta(min_length=1, max_length=128)] | Number
 OrderId = Annotated[str, Meta(min_length=1, max_length=64)]
 
 
@@ -26,7 +27,7 @@ class PaymentForm(Struct):
     order_id: OrderId
     payment_id: Id
     amount_minor: Annotated[int, Meta(ge=0, le=2**53)]
-    reference: Annotated[str, Meta(max_length=255)] | None = None
+    reference: Annotated[str, Meta(max_length=255)] | Number | None = None
 
 
 class PaymentReceipt(Struct, gc=False):
@@ -43,7 +44,7 @@ class RefundForm(Struct):
     order_id: OrderId
     payment_id: Id
     refund_id: Id
-    restock: bool = False
+    restock: bool | None = False
 
 
 class DueQuery(Struct):
@@ -59,7 +60,8 @@ class PaymentList(Struct):
 @api.handles("POST /v1/payments", "signed", {200: PaymentReceipt, 202: PaymentReceipt})
 def report_payment(call: Call, body: PaymentForm) -> Answer:
     """Report a payment: 200 with its outcome, or 202 if it is safe and the outcome is still pending."""
-    payment = Payment(1, body.payment_id, body.amount_minor, 0, "pending", body.reference or "")
+    reference = "" if body.reference is None else str(body.reference)
+    payment = Payment(1, str(body.payment_id), body.amount_minor, 0, "pending", reference)
     payment.sale_id, payment.order_id = body.sale_id, body.order_id
     payment = call.backend.payments.receive(payment, call.trace)
     facts = (payment.sale_id, payment.order_id, payment.payment_id, payment.amount_minor, payment.outcome)
@@ -69,7 +71,8 @@ def report_payment(call: Call, body: PaymentForm) -> Answer:
 @api.handles("POST /v1/refunds", "signed", {200: PaymentView})
 def report_refund(call: Call, body: RefundForm) -> Answer:
     """Report that a payment was refunded in full."""
-    report = Payment(1, body.payment_id, 0, 0, "pending", "", refund_id=body.refund_id, restock=body.restock)
+    report = Payment(1, str(body.payment_id), 0, 0, "pending", "")
+    report.refund_id, report.restock = str(body.refund_id), bool(body.restock)
     report.sale_id, report.order_id = body.sale_id, body.order_id
     return json_answer(PaymentView.of(call.backend.payments.refund(report, call.trace)))
 

@@ -11,6 +11,7 @@ from app.domain.times import Moment, to_ms
 # A name goes into URLs and Redis hash tags, so it keeps to characters that are plain in both.
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$(?!\n)"
 _YEAR_S = 366 * 86_400
+_GRACE_S = 30
 MAX_AMOUNT = 10**12
 
 Name = Annotated[str, Meta(pattern=_NAME)]
@@ -41,7 +42,7 @@ class Sale(Struct, frozen=True, kw_only=True):
     stock: int
     per_buyer_limit: int
     hold_s: int
-    grace_s: int = 30
+    grace_s: int = _GRACE_S
     starts_ms: int = 0
     ends_ms: int = 0
     campaign: str = ""
@@ -71,7 +72,7 @@ class SaleForm(Struct, kw_only=True, forbid_unknown_fields=True):
     stock: Annotated[int, Meta(ge=0, le=MAX_AMOUNT)]
     per_buyer_limit: Annotated[int, Meta(ge=1, le=MAX_AMOUNT)]
     hold_s: HoldSeconds
-    grace_s: Annotated[int, Meta(ge=0, le=_YEAR_S)] = 30
+    grace_s: Annotated[int, Meta(ge=0, le=_YEAR_S)] | None = _GRACE_S
     starts_at: Moment | None = None
     ends_at: Moment | None = None
     campaign: Annotated[str, Meta(max_length=64)] | None = None
@@ -86,6 +87,7 @@ class SaleForm(Struct, kw_only=True, forbid_unknown_fields=True):
         if 0 < ends_ms <= starts_ms:
             raise Invalid("ends_at: must be later than starts_at", field="ends_at")
         fields.update(currency=self.currency.upper(), campaign=self.campaign or "")
+        fields["grace_s"] = _GRACE_S if self.grace_s is None else self.grace_s
         return Sale(id=sale_id, starts_ms=starts_ms, ends_ms=ends_ms, **fields)
 
 

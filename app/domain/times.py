@@ -10,15 +10,15 @@ from app.domain.errors import Invalid
 Moment = Annotated[datetime, Meta(tz=True)]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+_LATEST = datetime.max.replace(tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
 
 def to_ms(moment: datetime | None, field: str) -> int:
     if moment is None:
         return 0
-    if not _EPOCH < moment < _LATEST:
-        raise Invalid(f"{field}: must lie between the years 1970 and 9000", field=field)
+    if not _EPOCH <= moment <= _LATEST:
+        raise Invalid(f"{field}: must lie between the years 1970 and 9999", field=field)
     return max(1, (moment - _EPOCH) // _MILLISECOND)
 
 

@@ -31,7 +31,7 @@ class _Header(Struct):
 class _Claims(Struct, gc=False):
     sub: Annotated[str, Meta(min_length=1, max_length=255)] | int
     exp: float
-    nbf: float = 0
+    nbf: float | None = None
     aud: str | list[str] | None = None
     vip: bool | Literal[0, 1] | None = None
 
@@ -67,7 +67,7 @@ class TokenChecker:
             raise _refused(f"the token is malformed: {error}") from None
         if claims.exp * 1000 <= now_ms:
             raise _refused("the token has expired", "token_expired")
-        if (claims.nbf - _SHOP_CLOCK_LEEWAY_S) * 1000 > now_ms:
+        if claims.nbf and (claims.nbf - _SHOP_CLOCK_LEEWAY_S) * 1000 > now_ms:
             raise _refused("the token is not valid yet")
         if claims.aud and claims.aud != _AUDIENCE and not (isinstance(claims.aud, list) and _AUDIENCE in claims.aud):
             raise _refused(f"the token is for another service: its `aud`, if any, must be {_AUDIENCE}")

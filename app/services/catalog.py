@@ -7,6 +7,7 @@ from time import monotonic
 from app.domain.errors import Unavailable, unknown_sale
 from app.domain.sales import Account
 from app.stores.batching import Batcher
+from app.stores.clock import Clock
 from app.stores.mysql.accounts import Accounts
 from app.stores.mysql.documents import Documents
 from app.stores.redis.control import Control
@@ -18,11 +19,12 @@ _CATCH_UP_WAIT_S = 0.25
 
 
 class Catalog:
-    def __init__(self, accounts: Accounts, documents: Documents, control: Control) -> None:
+    def __init__(self, accounts: Accounts, documents: Documents, control: Control, clock: Clock) -> None:
         self.loaded_at = 0.0
         self._accounts = accounts
         self._documents = documents
         self._control = control
+        self._clock = clock
         self._version = self._live = 0
         self._by_id: dict[str, Account] = {}
         self._by_campaign: dict[str, list[Account]] = {}
@@ -51,9 +53,11 @@ class Catalog:
         self._refreshes.submit(None, None, wait_s=60)
 
     def find(self, sale_id: str) -> Account:
-        """As `get`, but a sale that was put a moment ago is not taken for unknown."""
+        """As `get`, but it knows of a sale that was put, or retired, a moment ago."""
         if sale_id not in self._by_id:
             self._catch_up()
+        elif not self._by_id[sale_id].retired and self._by_id[sale_id].sale.has_ended(self._clock.now_ms()):
+            self.catch_up()
         return self.get(sale_id)
 
     def catch_up(self) -> None:

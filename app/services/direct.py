@@ -1,7 +1,6 @@
 """The direct write: store an entry while its request waits, when MySQL can take it in its stride."""
 
 import logging
-import math
 from time import monotonic
 
 from app.domain.book import Book
@@ -17,6 +16,7 @@ from app.stores.batching import Batcher
 log = logging.getLogger(__name__)
 
 _BATCH = 500
+_BUSY_FOR_S = 3.0  # then it tries again, in case MySQL was only slow for a moment
 
 
 class DirectWrite:
@@ -32,14 +32,19 @@ class DirectWrite:
         self._overdue_at = 0.0  # of the write under way, if any
         self._arrivals = 0
         self._crowded_s = 0.0  # spent on writes that several requests were waiting for
-        self._capacity_per_s = math.inf  # the arrival rate at which that was most of the time
+        self._capacity_per_s = 0.0  # the arrival rate at which that was most of the time
+        self._busy_until = 0.0
         self._counted_at = monotonic()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._busy_until > 0
 
     def is_worthwhile(self) -> bool:
         """Asked before the entry is written: if not, the relay can take it at once."""
         return (
             self._fleet.orders_per_s < self._rulebook.rules.tuning.queue_above_per_s
-            and self._fleet.pulse.orders_per_s < self._capacity_per_s
+            and not self.is_busy
             and not 0 < self._overdue_at < monotonic()
             and not (self._shedder.is_shedding or self._shedder.is_lean)
             and self._pool.is_ready
@@ -53,16 +58,16 @@ class DirectWrite:
         now = monotonic()
         rate_per_s = self._fleet.pulse.orders_per_s = self._arrivals / (now - self._counted_at)
         if self._crowded_s / (now - self._counted_at) * 100 > self._rulebook.rules.tuning.direct_busy_percent:
-            self._capacity_per_s = rate_per_s
-        elif rate_per_s < self._capacity_per_s:
-            self._capacity_per_s = math.inf
+            self._capacity_per_s, self._busy_until = rate_per_s, now + _BUSY_FOR_S
+        elif rate_per_s <= self._capacity_per_s or now > self._busy_until:
+            self._busy_until = 0.0
         self._arrivals, self._crowded_s, self._counted_at = 0, 0.0, now
 
     def attempt(self, entry: Entry) -> Book | None:
         """None says nothing of the write, which may still commit. Either way the outbox has the entry."""
         try:
             return self._writes.submit(None, entry, self._rulebook.rules.tuning.direct_wait_ms / 1000)
-        except SurgegateError:
+        except Exception:
             return None
 
     def insist(self, entry: Entry) -> Book:
@@ -79,6 +84,9 @@ class DirectWrite:
             return [self._pool.call(lambda: self._fulfilment.store(entries))] * len(entries)
         except SurgegateError as error:
             log.info("a direct write of %d entries is left to the queue: %s", len(entries), error)
+            raise
+        except Exception:
+            log.exception("a direct write of %d entries failed", len(entries))
             raise
         finally:
             self._overdue_at = 0.0

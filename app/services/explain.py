@@ -14,8 +14,8 @@ from app.domain.sales import Name
 from app.domain.views import OrderView, PaymentView
 from app.services.archive import Archive, ArchivedView
 from app.services.catalog import Catalog
+from app.stores.mysql.mentions import Traces
 from app.stores.mysql.records import Records
-from app.stores.mysql.traces import Traces
 from app.stores.redis.outbox import Outbox
 from app.stores.redis.shelves import Shelves
 from app.stores.redis.till import RECENT_ORDERS, Till

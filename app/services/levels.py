@@ -111,6 +111,8 @@ class Levels:
             yield f"MySQL's breaker is {self._pool.position}: {why}"
         if shedding := sum(worker["shedding"] for worker in web):
             yield f"{shedding} of {len(web)} web workers are shedding: more is in flight than they can finish"
+        if busy := sum(worker["direct_busy"] for worker in web):
+            yield f"{busy} of {len(web)} web workers are queueing orders: direct writes had become the bottleneck"
         if lean := sum(worker["lean"] for worker in web):
             yield f"{lean} of {len(web)} web workers are in lean mode: a request waited too long"
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from app.domain.errors import Mismatch, NotFound, Unavailable
+from app.domain.errors import Mismatch, NotFound, Unavailable, unknown_sale
 from app.domain.orders import Entry, Payment
 from app.protection.pool import MysqlPool
 from app.services.direct import DirectWrite
@@ -63,10 +63,13 @@ class Payments:
             receipt = self._till.pay(payment, direct, trace)
         except Unavailable:
             # Without Redis, MySQL alone can take it: unless its order may still be in the outbox.
-            if not self._lookup.stored(payment.order_id) and not self._lookup.is_retired(payment.sale_id):
+            order = self._lookup.stored(payment.order_id)
+            if not (order and order.sale_id == payment.sale_id) and not self._lookup.is_retired(payment.sale_id):
                 raise
             payment = replace(payment, received_ms=self._clock.now_ms())
             book = self._direct.insist(Entry(payment.sale_id, None, payment, trace=trace))
+            if payment.sale_id not in book.accounts:  # a test sale, purged a moment ago
+                raise unknown_sale() from None
         else:
             self._direct.count_entry()
             payment = receipt.entry.payment or payment

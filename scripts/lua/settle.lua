@@ -13,7 +13,7 @@
 --
 -- Returns  "settled" | "superseded"
 -- Retry    Safe, and in any order: a record only moves forward.
-local VERSION, STATUS, BUYER, UNITS, RECORD_LENGTH, ORDER_ID = 2, 3, 4, 6, 16, 17
+local VERSION, STATUS, BUYER, UNITS, REASON, RECORD_LENGTH, ORDER_ID = 2, 3, 4, 6, 16, 16, 17
 local PAYMENT_ID, OUTCOME, PAYMENT_LENGTH, PAYMENT_ORDER_ID = 2, 5, 7, 8
 local RECENT_IDS_LENGTH = 16 * 32
 
@@ -41,7 +41,7 @@ local function adopt_order(new)
   if old and old[STATUS] == 'accepted' then pending = pending - old[UNITS] end
 
   -- MySQL refused what Redis had granted, so Redis's count is wrong: sell nothing more until a resync.
-  if new[STATUS] == 'rejected' and moved < 0 and state == 'open' then
+  if new[REASON] ~= '' and moved < 0 and state == 'open' then
     redis.call('HSET', KEYS[1], 'state', 'closed')
   end
 end

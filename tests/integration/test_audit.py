@@ -105,7 +105,7 @@ def test_money_balances_as_received_kept_refunded_and_due(desk, sale):
 
 def test_orders_on_their_way_are_pending_and_no_drift(desk, sale):
     desk.place(sale, "told to nobody")
-    with crashing_at(desk.shelves, "settle"):
+    with crashing_at(desk.shelves, "tell"):
         desk.fulfilment.store(desk.entries(sale))
     desk.place(sale, "in the outbox")
 

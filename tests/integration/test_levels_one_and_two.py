@@ -281,3 +281,20 @@ def test_a_sale_put_just_before_redis_fails_is_never_called_unknown(client):
     client.to_redis.cut()
 
     assert {reply.status for reply in at_once(lambda n: client.buy(sale, f"u{n}"), range(20))} == {503}
+
+
+def test_direct_writes_come_back_after_a_stall_that_ends_in_silence(client, sale):
+    client.tune(breaker_failures=NEVER, lean_after_ms=NEVER)
+    client.to_mysql.stall()
+    at_once(lambda _: buy_anew(client, sale), range(8))
+    time.sleep(0.4)
+    client.to_mysql.heal()
+
+    client.recovers(2, "queueing orders")
+    is_written_directly(client, sale)
+
+
+def test_the_audit_says_so_at_once_while_mysql_is_frozen(client, sale):
+    client.to_mysql.stall()
+
+    assert client.audit(sale).status == 503

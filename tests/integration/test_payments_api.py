@@ -153,3 +153,30 @@ def test_only_the_shop_extends_a_hold_and_never_shortens_it(client, order):
     assert longer - datetime.fromisoformat(order["expires_at"]) > timedelta(hours=1)
     client.cancel(order)
     assert client.shop("POST", path).code == (409, "not_held")
+
+
+@pytest.mark.parametrize("named", [str.upper, lambda _: "no-such-sale"])
+def test_a_real_order_paid_under_an_unknown_sale_is_refused_and_not_dropped(shop, named):
+    order = shop.bought(shop.new_sale())
+
+    assert shop.pay(order, sale_id=named(order["sale_id"])).code == (404, "unknown_sale")
+
+
+def test_a_shops_numeric_ids_are_the_same_as_their_text(shop):
+    order = shop.bought(shop.new_sale())
+
+    assert shop.pay(order, 42, reference=7)["payment_id"] == shop.pay(order, "42")["payment_id"] == "42"
+    assert shop.refund(order, 42, 43, restock=None)["refund_id"] == "43"
+    assert shop.sql("SELECT reference FROM payments WHERE order_id = %s", order["id"]) == [("7",)]
+
+
+@pytest.mark.parametrize("character", ["\x01", "\0", '"', "😀"])
+def test_the_longest_ids_made_of_escapes_come_back_from_mysql_whole(shop, character):
+    sale, buyer = shop.new_sale(per_buyer_limit=2, title=character * 200, sku=character * 64), character * 255
+    order, _ = shop.bought(sale, buyer), shop.bought(sale, buyer, key="second")
+
+    assert shop.pay(order, character * 128, reference=character * 255).status in (200, 202)
+    assert shop.refund(order, character * 128, character * 128)["reference"] == character * 255
+    assert [o["buyer_id"] for o in shop.shop("GET", f"/v1/sales/{sale}/orders")["orders"]] == [buyer] * 2
+    assert len(shop.admin("GET", f"/orders/explain?order={order['id']}")["orders"]) == 1
+    assert shop.settled(sale)["paid"] == 1

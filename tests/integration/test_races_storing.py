@@ -24,7 +24,7 @@ def test_a_write_that_timed_out_rejects_nothing_and_returns_no_stock(desk):
 def test_a_commit_that_its_writer_never_heard_of_is_adopted_by_the_next_writer(desk):
     sale = desk.new_sale(stock=1)
     order = desk.place(sale)
-    with crashing_at(desk.shelves, "settle"):
+    with crashing_at(desk.shelves, "tell"):
         desk.fulfilment.store(desk.entries(sale))
     committed = desk.row(order)
     assert (committed.status, desk.lookup.order(sale, order.id).status) == ("confirmed", "accepted")
@@ -40,7 +40,7 @@ def test_a_writer_that_is_slow_to_tell_redis_cannot_move_its_record_back(desk):
     sale = desk.new_sale(stock=1)
     order = desk.place(sale)
 
-    with before(desk.shelves, "settle", lambda: desk.cancel(order)):
+    with before(desk.shelves, "tell", lambda: desk.cancel(order)):
         desk.compensation.drain(sale)
 
     assert desk.lookup.order(sale, order.id).status == "cancelled"

@@ -41,7 +41,7 @@ def test_reads_that_are_spread_out_never_make_a_key_hot():
 def test_a_copy_is_made_again_at_its_age_and_dropped_once_it_cools():
     pages = Pages(hot_reads=1)
     pages.read(times=2)
-    pages.now += 0.499
+    pages.now += 0.749
     assert pages.read() == 2
 
     pages.now += 0.002

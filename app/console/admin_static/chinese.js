@@ -84,6 +84,7 @@ export const CHINESE = {
   "half-open (breaker)": "半开",
   "forced by an operator": "由运维人员强制设置",
   "{some} of {all} web workers are shedding: more is in flight than they can finish": "{all} 个 Web 进程中有 {some} 个正在过载保护：在途请求超出处理能力",
+  "{some} of {all} web workers are queueing orders: direct writes had become the bottleneck": "{all} 个 Web 进程中有 {some} 个已改为排队下单：直写已成为瓶颈",
   "{some} of {all} web workers are in lean mode: a request waited too long": "{all} 个 Web 进程中有 {some} 个处于精简模式：请求等待过久",
   "no {role} is running": "没有 {role} 进程在运行",
   "a consumer is paused: {why}": "消费者已暂停：{why}",

@@ -12,6 +12,7 @@ const REASONS = [
   "pages come from local copies: Redis at {server}: {why}",
   "MySQL's breaker is {state}: {why}",
   "{some} of {all} web workers are shedding: more is in flight than they can finish",
+  "{some} of {all} web workers are queueing orders: direct writes had become the bottleneck",
   "{some} of {all} web workers are in lean mode: a request waited too long",
   "no {role} is running",
   "a consumer is paused: {why}",

@@ -16,7 +16,6 @@ from app.stores.mysql import rows
 from app.stores.mysql.database import Database, Session
 
 _HIGH_LIMIT = 100
-_ORDER, _PAYMENT, _ALLOWANCE = range(3)
 
 _pack = msgspec.msgpack.Encoder().encode
 
@@ -60,19 +59,16 @@ class Ledger:
             session.commit(*_writes(session, book, owed))
 
     def _read(self, session: Session, scopes: dict[str, Scope]) -> Book:
-        # The reads see MySQL as it is once the locks are won, so they are a statement of their own: but only one.
         locking = session.sql(f"SELECT {rows.ACCOUNT} FROM sales WHERE id IN %s ORDER BY id FOR UPDATE", list(scopes))
-        accounts, found = session.begin(locking, " UNION ALL ".join(_reads(session, scopes)) or "DO 0")
+        reads = dict(_reads(session, scopes))
+        accounts, *results = session.begin(locking, *reads.values())
+        found = defaultdict(list, zip(reads, results, strict=True))
         book = Book({account.sale.id: account for account in map(rows.read_account, accounts)}, self._clock.now_ms())
-        for row in found:
-            if row[1] == _ORDER:
-                order = rows.read_order(row)
-                book.orders[order.id] = order
-            elif row[1] == _PAYMENT:
-                book.file_payment(rows.read_payment(row))
-            else:
-                sale_id, buyer_id, units, limit = msgspec.json.decode(row[0])
-                book.allowances[sale_id, buyer_id] = Allowance(units, limit)
+        book.orders = {order.id: order for order in map(rows.read_order, found["orders"])}
+        for row in found["payments"]:
+            book.file_payment(rows.read_payment(row))
+        for sale_id, buyer_id, units, limit in found["allowances"]:
+            book.allowances[sale_id, buyer_id] = Allowance(int(units), limit)
         return book
 
 
@@ -84,14 +80,15 @@ def insert_events(session: Session, batches: list[tuple[Account, list[Event]]], 
     return f"INSERT INTO event_batches (sale_id, at_ms, test, size, events, owed) VALUES {values}"
 
 
-def _reads(session: Session, scopes: dict[str, Scope]) -> Iterator[str]:
+def _reads(session: Session, scopes: dict[str, Scope]) -> Iterator[tuple[str, str]]:
+    """Separate statements: in a UNION or a GROUP BY, MariaDB cuts off a JSON value that has many escapes."""
     if order_ids := [order_id for scope in scopes.values() for order_id in scope.order_ids]:
-        yield session.sql(f"SELECT {rows.ORDER}, {_ORDER} FROM orders WHERE id IN %s", order_ids)
+        yield "orders", session.sql(f"SELECT {rows.ORDER} FROM orders WHERE id IN %s", order_ids)
     if paid := [(sale_id, scope.paid_order_ids) for sale_id, scope in scopes.items() if scope.paid_order_ids]:
         where = " OR ".join(session.sql("sale_id = %s AND order_id IN %s", *pair) for pair in paid)
-        yield f"SELECT {rows.PAYMENT}, {_PAYMENT} FROM payments FORCE INDEX (PRIMARY) WHERE {where}"
+        yield "payments", f"SELECT {rows.PAYMENT} FROM payments FORCE INDEX (PRIMARY) WHERE {where}"
     if arriving := [order for scope in scopes.values() for order in scope.arriving]:
-        yield _allowances(session, arriving)
+        yield "allowances", _allowances(session, arriving)
 
 
 def _allowances(session: Session, orders: list[Order]) -> str:
@@ -107,7 +104,7 @@ def _allowances(session: Session, orders: list[Order]) -> str:
         spare = lowest_limit - sum(order.units for order in orders)
         where += session.sql(" AND (SELECT MAX(held + paid) FROM sales WHERE id IN %s) > %s", sale_ids, spare)
     return (
-        f"SELECT JSON_ARRAY(sale_id, buyer_id, SUM(units), MAX(buyer_limit)), {_ALLOWANCE}"
+        "SELECT sale_id, buyer_id, SUM(units), MAX(buyer_limit)"
         f" FROM orders FORCE INDEX (by_buyer) WHERE {where} AND units > 0 GROUP BY buyer_id, sale_id"
     )
 
