@@ -83,3 +83,12 @@ def test_sales_that_are_still_on_are_rebuilt_first_and_the_smallest_of_them_firs
         desk.keep()
 
     assert [call.args[0] for call in run.call_args_list] == [small, large, ended]
+
+
+@pytest.mark.parametrize(
+    ("limit", "policy", "evicts"), [(9, "allkeys-lru", True), (0, "allkeys-lru", False), (9, "noeviction", False)]
+)
+def test_eviction_is_known_where_config_is_refused(limit, policy, evicts):
+    info = f"run_id:r\nredis_version:7.0.0\nconnected_slaves:0\nmaxmemory:{limit}\nmaxmemory_policy:{policy}"
+
+    assert Facts.of(info.encode(), Exception("unknown command")).evicts == evicts

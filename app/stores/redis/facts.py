@@ -6,8 +6,8 @@ from typing import Any, Self
 from msgspec import Struct
 
 QUESTIONS = (
-    ("INFO", "server", "replication"),
-    ("CONFIG", "GET", "appendonly", "appendfsync", "no-appendfsync-on-rewrite", "maxmemory*"),
+    ("INFO", "server", "replication", "memory"),
+    ("CONFIG", "GET", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"),
 )
 
 _LONGEST_LAG_S = 2  # a replica reports once a second, and lag is counted in whole seconds
@@ -40,5 +40,5 @@ class Facts(Struct, frozen=True):
             replicas=int(said["connected_slaves"]),
             replicas_in_step=sum(int(lag) <= _LONGEST_LAG_S for lag in lags),
             syncs_each_write=syncing == ("yes", "always", "no"),
-            evicts=setting("maxmemory", "0") != "0" and setting("maxmemory-policy") != "noeviction",
+            evicts=said.get("maxmemory", "0") != "0" and said.get("maxmemory_policy") != "noeviction",
         )
