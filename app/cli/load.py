@@ -28,6 +28,7 @@ def _count(name: str, default: int, most: int, text: str) -> _Decorator:
 
 
 _url: _Decorator = click.option("--url", help="A deployment whose secrets are in the environment.  [default: local]")
+_allow_http: _Decorator = click.option("--allow-http", is_flag=True, help="Send secrets unencrypted to another host.")
 _connections = _count("--connections", 128, _MAX_CONNECTIONS, "Requests under way at once.")
 _seconds = _count("--seconds", 30, _MAX_SECONDS, "How long new requests are started.")
 _rate: _Decorator = click.option(
@@ -45,7 +46,7 @@ def _load_options(command: _Command) -> _Command:
     )
     keep = click.option("--keep", is_flag=True, help="Do not purge the test sales.")
     admin_url = click.option("--admin-url", help="Its admin API, if a proxy keeps that private.  [default: --url]")
-    return _url(admin_url(marks_options(reports(keep(json_option(command))))))
+    return _url(admin_url(_allow_http(marks_options(reports(keep(json_option(command)))))))
 
 
 @click.group()
@@ -72,7 +73,7 @@ def entry(seconds: int, connections: int, rate: int | None, **options: Any) -> N
 @_rate
 @_load_options
 def orders(seconds: int, connections: int, rate: int | None, **options: Any) -> None:
-    """Order, then pay. The rate counts orders accepted and then paid: two requests each."""
+    """Order, then pay. The rate counts orders accepted, paid and stored: two requests each."""
     _run(Plan(scenario="orders", seconds=seconds, connections=connections, rate=rate or 0), **options)
 
 
@@ -103,6 +104,7 @@ def rehearse(
     admin_url: str | None,
     reports: Path,
     keep: bool,
+    allow_http: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -110,7 +112,7 @@ def rehearse(
     from app.cli.load_stage import climb_text, staging, write_report
 
     scenarios: tuple[Scenario, ...] = (scenario,) if scenario else ("entry", "orders")
-    with staging(url, admin_url, reports, keep) as stage:
+    with staging(url, admin_url, reports, keep, allow_http) as stage:
         climbs = [_climb(stage, each, **options) for each in scenarios]
         passed = all(climb.passed for climb in climbs)
         file = write_report(stage, reports, "rehearsal", passed, climbs)
@@ -124,15 +126,18 @@ def rehearse(
 @sale_or_campaign
 @click.option("--all", "everything", is_flag=True, help="Every test sale, even one that a running test uses.")
 @_url
+@_allow_http
 @json_option
-def purge(sale: str | None, campaign: str | None, everything: bool, url: str | None, as_json: bool) -> None:
+def purge(
+    sale: str | None, campaign: str | None, everything: bool, url: str | None, allow_http: bool, as_json: bool
+) -> None:
     """Remove test sales with their orders, payments, events and rules. A real sale is never touched."""
     from app.cli.load_stage import aiming
     from app.diagnostics.load.stage import list_sales, purge_sale
 
     if sum(map(bool, (sale, campaign, everything))) != 1:
         raise click.UsageError("Name one of a SALE, a --campaign and --all.")
-    with aiming(url) as target:
+    with aiming(url, allow_http=allow_http) as target:
         sale_ids = [sale] if sale else [s.id for s in list_sales(target) if s.test and campaign in (None, s.campaign)]
         rows = 0
         with progress(len(sale_ids), "Purging") as advance:
@@ -146,12 +151,19 @@ def purge(sale: str | None, campaign: str | None, everything: bool, url: str | N
 
 
 def _run(
-    plan: Plan, url: str | None, admin_url: str | None, reports: Path, keep: bool, as_json: bool, **marks: float | None
+    plan: Plan,
+    url: str | None,
+    admin_url: str | None,
+    reports: Path,
+    keep: bool,
+    allow_http: bool,
+    as_json: bool,
+    **marks: float | None,
 ) -> None:
     from app.cli.load_stage import run_text, say, staging, write_report
     from app.diagnostics.load.run import run_plan
 
-    with staging(url, admin_url, reports, keep) as stage:
+    with staging(url, admin_url, reports, keep, allow_http) as stage:
         say(f"Scenario {plan.scenario} on {stage.target.url}, as campaign {stage.campaign}")
         run = run_plan(stage, plan, MARKS[plan.scenario].override(**marks), say)
         file = write_report(stage, reports, plan.scenario, run.passed, [run])

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -31,7 +32,7 @@ def say(message: str) -> None:
 
 
 @contextlib.contextmanager
-def aiming(url: str | None, admin_url: str | None = None) -> Iterator[Target]:
+def aiming(url: str | None, admin_url: str | None = None, allow_http: bool = False) -> Iterator[Target]:
     """Only this host is loaded without being named, and the local stack's secrets go to no other URL."""
     if admin_url and not url:
         raise Failure("--admin-url needs --url, which takes the load.")
@@ -42,19 +43,22 @@ def aiming(url: str | None, admin_url: str | None = None) -> Iterator[Target]:
     try:
         is_own = all(each is None or each.rstrip("/") == own_url for each in (url, admin_url))
         target = Target(own_url if url is None else url, known if is_own else os.environ, admin_url)
-        if url is None and urlsplit(own_url).hostname not in ("127.0.0.1", "localhost", "::1"):
+        if url is None and not _is_loopback(own_url):
             raise Failure("SURGEGATE_URL is not on this host. To load it, name it with --url.")
+        for each in (target.url, target.admin_url):
+            if urlsplit(each).scheme == "http" and not (allow_http or _is_loopback(each)):
+                raise Failure(f"{each} would be sent secrets unencrypted. Use https, or pass --allow-http.")
         yield target
     except SurgegateError as error:
         raise Failure(harmless(str(error))) from None
 
 
 @contextlib.contextmanager
-def staging(url: str | None, admin_url: str | None, reports: Path, keep: bool) -> Iterator[Stage]:
+def staging(url: str | None, admin_url: str | None, reports: Path, keep: bool, allow_http: bool) -> Iterator[Stage]:
     """A stage that is cleared however the block ends. All that can be checked beforehand is."""
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
-    with aiming(url, admin_url) as target:
+    with aiming(url, admin_url, allow_http) as target:
         _ = target.buyer_secret, target.payment_secret, list_sales(target)
         with _writing(reports):
             reports.mkdir(parents=True, exist_ok=True)
@@ -71,6 +75,7 @@ def staging(url: str | None, admin_url: str | None, reports: Path, keep: bool) -
         finally:
             if stage.sale_ids:
                 there = f" --url {target.admin_url}" if url else ""
+                there += " --allow-http" if allow_http else ""
                 say(f"Test sales are left. To remove them: surgegate load purge --campaign {stage.campaign}{there}")
 
 
@@ -94,6 +99,14 @@ def climb_text(climb: Climb) -> str:
     verdict = verdict_table(climb.knee.verdict) if climb.knee else ""
     limit = climb.limit and f"Recommended: {wording.limit_command(climb)}"
     return _paragraphs(f"Scenario {climb.scenario}\n{steps}", _lines(wording.findings(climb)), verdict, limit or "")
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _lines(lines: Sequence[str]) -> str:

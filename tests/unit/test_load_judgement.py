@@ -11,9 +11,8 @@ from app.diagnostics.load.figures import End, Totals, figures_of
 from app.diagnostics.load.plans import MARKS, Plan
 from app.diagnostics.load.rehearsal import climb
 from app.diagnostics.load.report import page
-from app.diagnostics.load.run import Run
+from app.diagnostics.load.run import Run, verdict_on
 from app.diagnostics.load.target import Target
-from app.diagnostics.marks import judge
 from app.domain.errors import Invalid
 from app.local import envfile
 from app.services.audit import Report
@@ -32,7 +31,7 @@ def report(paid, held=0, pending=0, drift=()):
 def step(connections, rate, p95_ms=10, others=None, stored_after_s=0, drift=()):
     plan = Plan(scenario="orders", seconds=1, connections=connections)
     figures = figures_of(plan, [totals({})], totals({"order": rate, "payment": rate} | (others or {}), 0, p95_ms))
-    verdict = judge(ORDERS, qps=figures.qps, p95_ms=p95_ms, error_pct=figures.error_pct)
+    verdict = verdict_on(plan, ORDERS, figures, stored_after_s)
     books = check_books(figures, [report(rate, drift=drift)])
     return Run(verdict.passed and books.ok, plan, figures, verdict, books, stored_after_s, [(0, 0)], [])
 
@@ -126,3 +125,17 @@ def test_no_other_host_is_chosen_unnamed_and_local_secrets_stay_local(home, own,
 
     with pytest.raises(Failure, match=cause), aiming(named):  # choosing connects to nothing
         pass
+
+
+def test_orders_are_judged_on_the_rate_that_mysql_kept_up_with():
+    assert [step(8, 5000, stored_after_s=wait_s).passed for wait_s in (0.1, 1)] == [True, False]
+
+
+@pytest.mark.parametrize("urls", [("http://shop.invalid", None), ("https://shop.invalid", "http://admin.invalid")])
+def test_secrets_go_unencrypted_to_another_host_only_if_allowed(home, monkeypatch, urls):
+    monkeypatch.setenv("SURGEGATE_ADMIN_TOKEN", "a" * 32)
+
+    with pytest.raises(Failure, match="--allow-http"), aiming(*urls):  # choosing connects to nothing
+        pass
+    with aiming(*urls, allow_http=True) as target:
+        assert target.url == urls[0]

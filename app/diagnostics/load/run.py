@@ -37,7 +37,7 @@ class Run(Struct):
     @property
     def sustained_qps(self) -> float:
         """The rate with the wait for MySQL counted in: above it, a backlog grows."""
-        return self.figures.qps * self.figures.seconds / (self.figures.seconds + self.stored_after_s)
+        return _sustained_qps(self.figures, self.stored_after_s)
 
 
 def run_plan(stage: Stage, plan: Plan, marks: Marks, say: Say) -> Run:
@@ -46,9 +46,19 @@ def run_plan(stage: Stage, plan: Plan, marks: Marks, say: Say) -> Run:
     figures = send_crowd(stage.target, plan, prefix, watch.each_second)
     stored_after_s = watch.until_stored(figures)
     books = check_books(figures, stage.audit(sale_ids))
-    verdict = judge(marks, qps=figures.qps, p95_ms=figures.p95_ms, error_pct=figures.error_pct)
+    verdict = verdict_on(plan, marks, figures, stored_after_s)
     passed = verdict.passed and books.ok and figures.served >= plan.min_served
     return Run(passed, plan, figures, verdict, books, stored_after_s, watch.timeline, _notes(plan, figures))
+
+
+def verdict_on(plan: Plan, marks: Marks, figures: Figures, stored_after_s: float) -> Verdict:
+    """`orders` must meet its mark with the wait for MySQL counted in: accepting faster only grows a backlog."""
+    qps = _sustained_qps(figures, stored_after_s) if plan.scenario == "orders" else figures.qps
+    return judge(marks, qps=qps, p95_ms=figures.p95_ms, error_pct=figures.error_pct)
+
+
+def _sustained_qps(figures: Figures, stored_after_s: float) -> float:
+    return figures.qps * figures.seconds / (figures.seconds + stored_after_s)
 
 
 class _Watch:
