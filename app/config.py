@@ -132,6 +132,7 @@ class Settings:
     payment_secret: tuple[bytes, ...] = _read_by(_several(_signing_key), secret=True)
     shop_token: tuple[bytes, ...] = _read_by(_several(_secret), secret=True)
     admin_token: tuple[bytes, ...] = _read_by(_several(_secret), secret=True)
+    metrics_token: tuple[bytes, ...] = _read_by(_several(_secret), (), secret=True)
     webhook_url: str = _read_by(_matching(r"https?://[^\s/]\S*", "an http or https URL"), "", secret=True)
     webhook_secret: tuple[bytes, ...] = _read_by(_several(_signing_key), (), secret=True)
     webhook_test_events: bool = _read_by(_switch, False)

@@ -58,6 +58,10 @@ class Auth:
         if not self.is_admin(environ):
             raise _needs("admin's")
 
+    def require_scraper(self, environ: Environ) -> None:
+        if not (_is_one_of(_bearer(environ), self._settings.metrics_token) or self.is_admin(environ)):
+            raise _needs("scraper's or the admin's")
+
     def require_signature(self, environ: Environ, body: bytes) -> None:
         """Standard Webhooks. The library's own check would go by this host's clock, not the fleet's."""
         message_id, stamp = environ.get("HTTP_WEBHOOK_ID"), environ.get("HTTP_WEBHOOK_TIMESTAMP", "")

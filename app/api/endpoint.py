@@ -15,7 +15,7 @@ from app.domain.parsing import parse_json
 from app.stores.deadline import deadline
 
 View = Callable[..., Answer]
-Caller = Literal["anyone", "buyer", "buyer or shop", "shop", "signed", "admin"]
+Caller = Literal["anyone", "buyer", "buyer or shop", "shop", "signed", "admin", "metrics or admin"]
 
 ANSWER_KEY = "surgegate.answer"
 
@@ -49,6 +49,9 @@ class Endpoint:
         elif caller == "admin":
             auth.require_admin(call.environ)
             deadline.set(math.inf)  # an audit may take long; each call to a server still ends on time
+        elif caller == "metrics or admin":
+            auth.require_scraper(call.environ)
+            deadline.set(math.inf)  # a scrape must outlast a store that is down
         if self.body:
             body = call.read_body()
             if caller == "signed":

@@ -11,7 +11,7 @@ api = Api("monitoring")
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-@api.handles("GET /metrics", "admin", {200: str})
+@api.handles("GET /metrics", "metrics or admin", {200: str})
 def get_metrics(call: Call) -> Answer:
     """Read the whole fleet's metrics, in Prometheus's text format."""
     body = Exposition(call.backend.monitor.read(with_stock=True)).text()

@@ -30,6 +30,7 @@ _SCHEMES = {
     "buyer": _BEARER | {"bearerFormat": "JWT", "description": "HS256, signed by the shop: `sub`, `exp`, `vip`."},
     "shop": _BEARER | {"description": "SURGEGATE_SHOP_TOKEN."},
     "admin": _BEARER | {"description": "SURGEGATE_ADMIN_TOKEN."},
+    "metrics": _BEARER | {"description": "SURGEGATE_METRICS_TOKEN."},
     "signed": {
         "type": "apiKey",
         "in": "header",

@@ -19,6 +19,7 @@ def new_secrets() -> dict[str, str]:
         "SURGEGATE_WEBHOOK_SECRET": _signing_secret(),
         "SURGEGATE_SHOP_TOKEN": secrets.token_hex(24),
         "SURGEGATE_ADMIN_TOKEN": secrets.token_hex(24),
+        "SURGEGATE_METRICS_TOKEN": secrets.token_hex(24),
     }
 
 

@@ -13,7 +13,7 @@ receivers:
         - job_name: surgegate
           scrape_interval: 5s
           authorization:
-            credentials: ${env:SURGEGATE_ADMIN_TOKEN}
+            credentials: ${env:SURGEGATE_METRICS_TOKEN}
           static_configs:
             - targets: ["${env:SURGEGATE_ADDRESS:-127.0.0.1:8000}"]
   filelog:

@@ -1,7 +1,7 @@
 # All of Surgegate on one host. It needs .env and tls/ beside this file: see docs/deployment.md.
 x-surgegate: &surgegate
   image: localhost/surgegate  # built by `docker compose build`, and never taken from a public registry
-  env_file: .env
+  env_file: .env  # the secrets, with SURGEGATE_METRICS_TOKEN for whatever scrapes /metrics
   environment:
     SURGEGATE_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis:6379/0
     SURGEGATE_MYSQL_URL: mysql://surgegate:${MYSQL_PASSWORD:?}@mysql:3306/surgegate
@@ -64,7 +64,18 @@ services:
   redis:
     image: redis:8
     restart: unless-stopped
-    command: ["redis-server", "/etc/surgegate-redis.conf", "--requirepass", "${REDIS_PASSWORD:?}"]
+    environment:
+      REDIS_PASSWORD: ${REDIS_PASSWORD:?}
+    # The password goes in on standard input, since any user of the host can read a process's arguments.
+    # The image's entry point is what gives up root.
+    command:
+      - sh
+      - -c
+      - |
+        exec docker-entrypoint.sh redis-server - <<EOF
+        include /etc/surgegate-redis.conf
+        requirepass "$$REDIS_PASSWORD"
+        EOF
     volumes:
       - ../servers/redis.conf:/etc/surgegate-redis.conf:ro
       - redis:/data

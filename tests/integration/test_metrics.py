@@ -194,3 +194,12 @@ def test_totals_kept_by_another_run_of_redis_start_again_from_zero(client):
 
         assert tally.read().counts == {("a",): 3}
         assert tally.read().epoch != before.epoch
+
+
+def test_the_metrics_token_opens_the_metrics_and_nothing_else(client):
+    token = client.env["SURGEGATE_METRICS_TOKEN"]
+
+    assert client.call("GET", "/metrics", token=token).status == 200
+    assert client.call("GET", "/admin/v1/stats", token=token).status == 401
+    assert client.call("PUT", "/admin/v1/circuit", {}, token=token).status == 401
+    assert client.call("GET", "/metrics", token=client.env["SURGEGATE_SHOP_TOKEN"]).status == 401

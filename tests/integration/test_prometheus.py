@@ -26,7 +26,7 @@ def ask(shop, tmp_path):
     """Query a Prometheus that runs the shipped configuration, with only its address and pace changed."""
     config = (DEPLOY / "prometheus/prometheus.yml").read_text().replace("127.0.0.1:8000", f"{HOST}:{shop.fleet.port}")
     (tmp_path / "prometheus.yml").write_text(config.replace("5s", "1s"))
-    (tmp_path / "admin-token").write_text(shop.env["SURGEGATE_ADMIN_TOKEN"])
+    (tmp_path / "metrics-token").write_text(shop.env["SURGEGATE_METRICS_TOKEN"])
     shutil.copy(RULES, tmp_path)
     address = f"{HOST}:{free_port()}"
 
@@ -54,7 +54,7 @@ def test_every_alert_has_a_test_and_passes_it():
 
 def test_the_metrics_pass_prometheus_s_own_lint(shop):
     shop.new_sale()
-    promtool("check", "metrics", input=shop.call("GET", "/metrics", token=shop.env["SURGEGATE_ADMIN_TOKEN"]).data)
+    promtool("check", "metrics", input=shop.call("GET", "/metrics", token=shop.env["SURGEGATE_METRICS_TOKEN"]).data)
 
 
 def test_prometheus_answers_every_query_of_the_dashboard_and_has_every_metric_of_the_alerts(shop, ask):

@@ -57,6 +57,8 @@ def test_compose_gives_every_role_valid_settings_and_keeps_all_but_nginx_private
     assert f"server {web}:8000" in (compose / "upstream.conf").read_text()
     ports = [(name, str(port)) for name, service in services.items() for port in service.get("ports", [])]
     assert [name for name, port in ports if "127.0.0.1" not in port] == ["nginx"]
+    assert load_settings(services["web"]["environment"]).metrics_token
+    assert services["redis"]["environment"]["REDIS_PASSWORD"] not in str(services["redis"]["command"])
 
 
 def test_compose_has_no_default_password(compose):
