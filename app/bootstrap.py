@@ -49,7 +49,7 @@ from app.stores.mysql.documents import Documents
 from app.stores.mysql.eraser import Eraser
 from app.stores.mysql.feed import Feed
 from app.stores.mysql.ledger import Ledger
-from app.stores.mysql.mentions import Traces
+from app.stores.mysql.mentions import Mentions
 from app.stores.mysql.owed import Owed
 from app.stores.mysql.records import Records
 from app.stores.redis.client import Redis
@@ -164,7 +164,7 @@ class Backend:
         self.compensation = Compensation(self.fulfilment, self.outbox, self.archive_table, self.clock)
         self.archive = Archive(self.archive_table, self.compensation, self.clock)
         self.explain = Explain(
-            self.records, Traces(self.database), self.archive, self.catalog, self.shelves, self.till, self.outbox
+            self.records, Mentions(self.database), self.archive, self.catalog, self.shelves, self.till, self.outbox
         )
         self.expiry = Expiry(self.fulfilment, self.records, self.shelves, self.rulebook, self.clock)
         self.bulk_cancel = BulkCancel(self.fulfilment, self.compensation, self.records, self.accounts)

@@ -14,7 +14,7 @@ from app.domain.sales import Name
 from app.domain.views import OrderView, PaymentView
 from app.services.archive import Archive, ArchivedView
 from app.services.catalog import Catalog
-from app.stores.mysql.mentions import Traces
+from app.stores.mysql.mentions import Mentions
 from app.stores.mysql.records import Records
 from app.stores.redis.outbox import Outbox
 from app.stores.redis.shelves import Shelves
@@ -87,7 +87,7 @@ class Explain:
     def __init__(
         self,
         records: Records,
-        traces: Traces,
+        mentions: Mentions,
         archive: Archive,
         catalog: Catalog,
         shelves: Shelves,
@@ -95,7 +95,7 @@ class Explain:
         outbox: Outbox,
     ) -> None:
         self._records = records
-        self._traces = traces
+        self._mentions = mentions
         self._archive = archive
         self._catalog = catalog
         self._shelves = shelves
@@ -163,7 +163,7 @@ class Explain:
     def _ask_mysql(self, question: Question, found: _Findings) -> None:
         if question.order:
             order_ids = [question.order]
-            found.add(*self._traces.stray_payments(question.order))
+            found.add(*self._mentions.stray_payments(question.order))
         else:
             found.add(*self._records.orders_of_buyer(question.buyer or "", question.sale, question.limit + 1))
             order_ids = [order_id for _, order_id in found.files]
@@ -171,7 +171,7 @@ class Explain:
                 found.add(*self._records.payments_of_order(sale_id, order_id))
         if order_ids:
             found.add(*self._records.orders(order_ids).values())
-            for entry in map(self._archive.inspect, self._traces.archive_ids(order_ids)):
+            for entry in map(self._archive.inspect, self._mentions.archive_ids(order_ids)):
                 entry.message_base64 = None
                 found.files[entry.sale_id or "", entry.order_id or ""].archive.append(entry)
 

@@ -96,7 +96,8 @@ def drained_backlog(service):
     for name in consumers:
         service.fleet.stop(name)
     while service.backlog(sale) < BACKLOG:
-        service.order_load(sale, 2, count_statuses=False)
+        service.new_buyers()
+        service.order_load(sale, 6, count_statuses=False)
     size = service.backlog(sale)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(service.fleet.up, *consumers)

@@ -5,7 +5,7 @@ from app.stores.mysql.database import Database
 from app.stores.mysql.rows import PAYMENT, read_payment
 
 
-class Traces:
+class Mentions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
