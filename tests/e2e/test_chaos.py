@@ -54,10 +54,14 @@ def test_the_checker_finds_the_overselling_of_a_service_without_its_guard(server
     with arena(servers, 3, RATE_PER_S, settings=running_first(tmp_path, NO_GUARD)) as stage:
         client = stage.client
         client.sql("ALTER TABLE sales DROP CONSTRAINT never_oversold")
-        sale = client.new_sale(stock=5, per_buyer_limit=2, hold_s=1, grace_s=0)
-        client.redis().hincrby(client.keys.of(sale).sale, "taken", -20)
+        sale = client.new_sale(stock=5, per_buyer_limit=2, hold_s=3, grace_s=0)
         stage.crowd.small.append(sale)
-        eventually(lambda: client.sql("SELECT 1 FROM sales WHERE held + paid > stock"), 30)
+
+        def is_oversold():
+            client.redis().hset(client.keys.of(sale).sale, "taken", -20)  # again and again: the first audit mends it
+            return client.sql("SELECT 1 FROM sales WHERE held + paid > stock")
+
+        eventually(is_oversold, 60, interval_s=0.2)
 
         assert sale in stage.judge(patience_s=PATIENCE_S).summary()["oversold"]
 

@@ -113,7 +113,7 @@ def _writes(session: Session, book: Book, owed: bool) -> Iterator[str]:
     if book.new_orders:
         yield rows.insert_orders(session, (book.orders[order_id] for order_id in book.new_orders))
     if changed := book.changed_orders.difference(book.new_orders):
-        yield rows.update_orders(session, (book.orders[order_id] for order_id in changed))
+        yield from rows.update_orders(session, (book.orders[order_id] for order_id in changed))
     if book.changed_payments:
         yield rows.upsert_payments(session, book.changed_payments)
     batches = [(book.accounts[sale_id], events) for sale_id, events in book.events.items()]

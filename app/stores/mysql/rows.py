@@ -1,6 +1,7 @@
 """Sales, orders and payments as MySQL rows, and back."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -48,13 +49,28 @@ def insert_orders(session: Session, orders: Iterable[Order]) -> str:
     return f"INSERT INTO orders ({_ORDER_COLUMNS}, due_ms) VALUES {rows}"
 
 
-def update_orders(session: Session, orders: Iterable[Order]) -> str:
-    changing = ("version", "status", "units", "expires_ms", "released_ms", "due_ms")
-    return insert_orders(session, orders) + _or_update(changing)
+def update_orders(session: Session, orders: Iterable[Order]) -> Iterator[str]:
+    """One statement for all the orders that end up alike, as nearly all of a batch do."""
+    alike: dict[tuple[object, ...], list[int]] = defaultdict(list)
+    for o in orders:
+        hold = (o.expires_ms, o.due_ms) if o.status == "confirmed" else (None, None)
+        alike[o.version, o.status, o.units, o.released_ms, *hold, o.sale_id].append(o.seq)
+    update = (
+        "UPDATE orders FORCE INDEX (PRIMARY) SET version = %s, status = %s, units = %s, released_ms = %s,"
+        " expires_ms = COALESCE(%s, expires_ms), due_ms = %s WHERE sale_id = %s"
+    )
+    for values, places in alike.items():
+        yield f"{session.sql(update, *values)} AND seq IN ({','.join(map(str, places))})"
 
 
 def upsert_payments(session: Session, payments: Iterable[Payment]) -> str:
-    rows = ",".join(session.quote(msgspec.structs.astuple(payment)[1:]) for payment in payments)
+    quote, words = session.quote, _Quoted(session)
+    rows = ",".join(
+        f"({quote(p.payment_id)},{p.amount_minor},{p.received_ms},{words[p.outcome]},{words[p.reference]},"
+        f"{words[p.reason]},{quote(p.order_id)},{words[p.sale_id]},{words[p.currency]},{words[p.refund_id]},"
+        f"{p.refunded_ms},{p.restock:d})"
+        for p in payments
+    )
     changing = ("refund_id", "refunded_ms", "restock")
     return f"INSERT INTO payments ({_PAYMENT_COLUMNS}) VALUES {rows}" + _or_update(changing)
 
