@@ -1,5 +1,6 @@
 """A private RabbitMQ, and the port mapper that its Erlang runtime needs."""
 
+import os
 import socket
 from pathlib import Path
 
@@ -52,6 +53,8 @@ class RabbitMQ(Server):
     def environment(self) -> dict[str, str]:
         return {
             **super().environment,
+            # The start script runs the first `erl` on PATH, which must be the one that it came with.
+            "PATH": f"{Path(tools.find(tools.RABBITMQ)).parent}{os.pathsep}{tools.search_path()}",
             "ERL_EPMD_ADDRESS": HOST,
             "ERL_EPMD_PORT": str(self.state.ports["epmd"]),
             # These reach the short-lived nodes too, which RabbitMQ and its tools start on their own.
