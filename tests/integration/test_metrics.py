@@ -100,8 +100,8 @@ def test_refusals_are_counted_by_cause_and_are_no_faults(client):
     stats = client.admin("GET", "/stats")
     assert (stats["refusals"], stats["faults"]) == ({"sold_out": 1, "circuit_open": 3}, 0)
     assert sum(stats["latency"]["counts"]) == stats["requests"] >= 5
-    assert total(client, "stock_units", sale=sale) == 1
-    assert total(client, "stock_units", sale=sale, state="available") == 0
+    reaches(client, 1, "stock_units", sale=sale)  # once the worker that is scraped has heard of the sale
+    reaches(client, 0, "stock_units", sale=sale, state="available")
 
 
 def test_made_up_paths_and_methods_make_no_new_series(client):
