@@ -27,6 +27,11 @@ def verdict(ask):
     return eventually(lambda: (reply := ask()).status not in (429, 503) and reply, 30)
 
 
+def consumers(host):
+    """Their last reports, which come a few times a second."""
+    return [process["consumer"] for process in host.levels()["processes"] if "consumer" in process]
+
+
 def moment(seconds):
     return (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()
 
@@ -42,12 +47,12 @@ def test_both_sell_from_one_stock_and_both_store_from_one_queue(hosts):
     hosts[0].tune(queue_above_per_s=0)
     sale = hosts[0].new_sale(stock=150)
 
+    hosts[0].bought(sale, "first")  # so that there are two messages at least, one for each consumer
     replies = at_once(lambda n: verdict(lambda: hosts[n % 2].buy(sale, f"b{n}")), range(200), threads=8)
 
-    assert Counter(reply.status < 300 for reply in replies) == {True: 150, False: 50}
+    assert Counter(reply.status < 300 for reply in replies) == {True: 149, False: 51}
     assert (hosts[1].settled(sale)["held"], hosts[1].stored(sale)) == (150, 150)
-    consumers = [process["consumer"] for process in hosts[0].levels()["processes"] if "consumer" in process]
-    assert [consumer["stored"] > 0 for consumer in consumers] == [True, True]
+    eventually(lambda: [consumer["stored"] > 0 for consumer in consumers(hosts[0])] == [True, True])
 
 
 def test_a_retry_on_the_other_host_gets_the_same_order(hosts):
