@@ -102,7 +102,7 @@ class Arena:
             self._wipes.append((self._drained_at, ended_at))
         self._drained_at = ended_at
         self.outcomes.append(Outcome(fault, during, after, max(after.first_sold_at.values()) - ended_at, caught_up_s))
-        self._calm.append(self.crowd.watch())
+        self._calm.append(self.crowd.watch(is_calm=True))
         return self.outcomes[-1]
 
     def judge(self, verdict=None, patience_s=1.0, quiet_within_s=_HEALS_WITHIN_S):

@@ -53,6 +53,7 @@ class Purchase(msgspec.Struct, gc=False):
 class Window:
     """What became of the requests sent in one stretch of time."""
 
+    is_calm: bool = True
     answers: Counter = field(default_factory=Counter)  # by step and answer
     waits_s: list = field(default_factory=list)
     first_sold_at: dict = field(default_factory=dict)  # by large sale
@@ -85,9 +86,9 @@ class Crowd:
         if self._failure:
             raise self._failure
 
-    def watch(self):
+    def watch(self, is_calm=False):
         """Begin a new window, and return it."""
-        self.window = Window()
+        self.window = Window(is_calm)
         return self.window
 
     def _run(self):
@@ -133,7 +134,8 @@ class Crowd:
         between = asked_at, monotonic()
         answer = NO_ANSWER if not status else f"{status} {body.get('code', '')}" if status >= 400 else str(status)
         window.answers["replay" if step == "buy" and is_replay else step, answer] += 1
-        window.waits_s.append(between[1] - asked_at)
+        # A request that a fault catches on its way waits for that fault.
+        (self.window if window.is_calm else window).waits_s.append(between[1] - asked_at)
         if step == "page":
             return
         if status in (0, 429) or status >= 500:
