@@ -109,16 +109,17 @@ def drained_backlog(service):
 
 
 def measure_service(service, seconds, rows):
-    sale, gone = service.big_sale(), service.new_sale(stock=0)
-    yield "lone orders", lone_orders(service.url(sale, "/orders"), service.tokens)
-    yield "sale page", answered(wrk.run(service.url(sale), seconds))
-    yield "orders stored", stored_orders(service, seconds)
-    yield "sold out", sold_out(service, gone, seconds)
-    if rows == "all":
-        yield from refusals(service, sale, seconds)
-        yield "backlog drained", drained_backlog(service)
-        yield "status polls", answered(service.replay(service.poll_requests(), seconds))
-        yield "payments stored", stored_payments(service, seconds)
+    with service.awake():
+        sale, gone = service.big_sale(), service.new_sale(stock=0)
+        yield "lone orders", lone_orders(service.url(sale, "/orders"), service.tokens)
+        yield "sale page", answered(wrk.run(service.url(sale), seconds))
+        yield "orders stored", stored_orders(service, seconds)
+        yield "sold out", sold_out(service, gone, seconds)
+        if rows == "all":
+            yield from refusals(service, sale, seconds)
+            yield "backlog drained", drained_backlog(service)
+            yield "status polls", answered(service.replay(service.poll_requests(), seconds))
+            yield "payments stored", stored_payments(service, seconds)
 
 
 def report(rates):
@@ -145,6 +146,7 @@ def main():
     with ExitStack() as stack:
         baselines = {name: stack.enter_context(baseline(name)) for name in {"php", *options.baselines}}
         service = stack.enter_context(rig())
+        service.suspend()
         for run in range(1, options.runs + 1):
             runs = {name: measure_baseline(target, options.seconds) for name, target in baselines.items()}
             for name, rows in (runs | {"surgegate": measure_service(service, options.seconds, options.rows)}).items():

@@ -1,5 +1,7 @@
 """`make bench-overload`: the three levels under floods and backlogs. Run nothing else meanwhile."""
 
+import ipaddress
+import itertools
 import multiprocessing
 import signal
 import statistics
@@ -13,7 +15,7 @@ import psutil
 from tests.load import crowd, wrk
 from tests.load.baselines.servers import baseline
 from tests.load.crowd import ACCEPTED
-from tests.load.rig import rig
+from tests.load.rig import megabytes, raw_request, rig
 from tests.support.waiting import eventually
 
 SECONDS = 10
@@ -76,7 +78,7 @@ def flood(service):
         print(f"  the admin API took {max(waits):.0f} ms at most; normal {calm_ms:.0f} ms after the flood")
 
     def is_normal():
-        reply = service.buy(sale, "probe", str(time.monotonic()))
+        reply = service.buy(sale, f"probe-{time.monotonic()}")
         return reply.status == 201 and reply.headers["x-circuit-state"] == "closed"
 
     def stored():
@@ -146,12 +148,38 @@ def vip(service):
     service.tune(queue_above_per_s=None, compensate_after_s=None, audit_every_s=None)
 
 
-SCENARIOS = {job.__name__: job for job in (flood, neighbours, queued, vip, baselines)}
+def strangers(service):
+    """A million visitors who share nothing: each has a buyer id, a key, an address and a made-up page."""
+    sale, sizes, served = service.big_sale(), {}, 0
+    for name in ("buyer", "ip"):
+        service.rule("PUT", f"/limits/{name}", {"rate_per_s": 1, "burst": 5})
+
+    def visits():
+        for n in itertools.count():
+            headers = {"X-Forwarded-For": ipaddress.ip_address("10.0.0.0") + n, "Idempotency-Key": n}
+            yield raw_request("GET", f"/v1/sales/made-up-{n}", headers).encode()
+            yield service.buyer_request(
+                "POST", f"/v1/sales/{sale}/orders", f"s{n}", '{"quantity":1}', **headers
+            ).encode()
+
+    def limiter_keys():
+        return sum(1 for _ in service.redis().scan_iter(service.keys.limit("*"), count=10_000))
+
+    requests = visits()
+    while served < 1_000_000:
+        served += crowd.run(service.fleet.url, requests, 128, 3 * SECONDS).count(*ACCEPTED)
+        sizes[f"{served:,}"] = megabytes(service.web_workers())
+    at_the_end, (_, took_ms) = limiter_keys(), timed(lambda: eventually(lambda: not limiter_keys(), 30, 0.2))
+    print(f"a web worker's MB after so many strangers: {sizes}")
+    print(f"  the {at_the_end:,} limiter keys that Redis had at the end were gone after {took_ms:,.0f} ms")
+
+
+SCENARIOS = {job.__name__: job for job in (flood, neighbours, queued, vip, strangers, baselines)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or SCENARIOS:
         if name == "baselines":
             baselines(None)
             continue
-        with rig() as running:
+        with rig({"SURGEGATE_TRUSTED_PROXIES": "127.0.0.1"}) as running:
             SCENARIOS[name](running)

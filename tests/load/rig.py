@@ -1,7 +1,9 @@
 """The whole service with its shipped defaults, on private servers, and the loads that benchmarks put on it."""
 
 import json
+import os
 import secrets
+import signal
 import time
 from collections import Counter
 from contextlib import contextmanager, suppress
@@ -39,7 +41,7 @@ class Rig(Client):
         self.tokens = write_tokens(self.fleet.home / "tokens", secret, prefix=prefix)
 
     def big_sale(self, **terms):
-        return self.new_sale(**{"stock": 10**9, "per_buyer_limit": 1000, "hold_s": 86_400} | terms)
+        return self.new_sale(**{"stock": 10**9, "per_buyer_limit": 100, "hold_s": 86_400} | terms)
 
     def url(self, sale, rest=""):
         return f"{self.fleet.url}/v1/sales/{sale}{rest}"
@@ -86,6 +88,24 @@ class Rig(Client):
             requests.append(raw_request("POST", "/v1/payments", headers, body))
         return requests
 
+    def suspend(self):
+        """Leave the cores to whatever this is compared with."""
+        self._signal(signal.SIGSTOP)
+
+    @contextmanager
+    def awake(self):
+        self._signal(signal.SIGCONT)
+        try:
+            # A timeout that ran out while it slept may have tripped something.
+            eventually(lambda: not any(level["tripped"] for level in self.ready(8).levels()["levels"]), 30)
+            yield self
+        finally:
+            self.suspend()
+
+    def _signal(self, number):
+        for pid in self.fleet.status().values():
+            os.killpg(pid, number)  # each leads a group of its own
+
     def web_workers(self):
         return psutil.Process(self.fleet.pid("web")).children()
 
@@ -102,6 +122,10 @@ class Rig(Client):
             with suppress(psutil.NoSuchProcess):
                 used[name] = sum(sum(member.cpu_times()[:2]) for member in members)
         return used
+
+
+def megabytes(processes):
+    return f"{max(process.memory_info().rss for process in processes) / 1e6:.0f}"
 
 
 def raw_request(method, path, headers, body=""):

@@ -4,11 +4,8 @@ Two whole deployments share the servers, and the one that is not being measured 
 """
 
 import argparse
-import os
-import signal
 import statistics
 from collections import defaultdict
-from contextlib import contextmanager
 
 from app.cli.output import table
 from tests.load import wrk
@@ -16,26 +13,9 @@ from tests.load.bench import answered
 from tests.load.rig import Rig
 from tests.support.collector import Collector
 from tests.support.stack import deployment, private_servers
-from tests.support.waiting import eventually
 
 ALLOWED_COST = 0.1
 OFF = {"SURGEGATE_METRICS": "false", "OTEL_SDK_DISABLED": "true"}
-
-
-def send(service, number):
-    for pid in service.fleet.status().values():
-        os.killpg(pid, number)  # each leads a group of its own
-
-
-@contextmanager
-def awake(service):
-    send(service, signal.SIGCONT)
-    try:
-        # A timeout that ran out while it slept may have tripped something.
-        eventually(lambda: not any(level["tripped"] for level in service.ready(8).levels()["levels"]), 30)
-        yield service
-    finally:
-        send(service, signal.SIGSTOP)
 
 
 def measure(service, seconds):
@@ -50,7 +30,7 @@ def compare(services, rounds, seconds):
     rates = defaultdict(lambda: defaultdict(list))
     for number in range(-1, rounds):  # the first round warms up
         for side in sorted(services, reverse=bool(number % 2)):
-            with awake(services[side]) as service:
+            with services[side].awake() as service:
                 for path, rate in measure(service, seconds if number >= 0 else 1):
                     rates[path][side] += [rate] if number >= 0 else []
     return rates
@@ -69,7 +49,7 @@ def main():
     ):
         services = {"on": Rig(servers, on), "off": Rig(servers, off)}
         for service in services.values():
-            send(service.ready(8), signal.SIGSTOP)
+            service.ready(8).suspend()
         rates = compare(services, options.rounds, options.seconds)
 
     rows, costs = [], []

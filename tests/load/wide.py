@@ -9,7 +9,7 @@ from app.cli.output import table
 from tests.load import wrk
 from tests.load.bench import answered
 from tests.load.overload import in_the_background, timed
-from tests.load.rig import raw_request, rig
+from tests.load.rig import megabytes, raw_request, rig
 from tests.support.client import at_once
 from tests.support.nginx import nginx_in_front
 from tests.support.waiting import eventually
@@ -33,10 +33,6 @@ def rates(service, sale, url=None, **options):
     pages = (read.answers - read.refused) / read.seconds
     orders = stored_per_s(service, lambda: wrk.orders(f"{page}/orders", SECONDS, service.tokens, **options), sale)
     return f"{pages:,.0f}", f"{orders:,.0f}", megabytes(service.web_workers())
-
-
-def megabytes(processes):
-    return f"{max(process.memory_info().rss for process in processes) / 1e6:.0f}"
 
 
 def shapes():
@@ -80,7 +76,7 @@ def features(service, sale):
     """The time of one use of each feature, on a sale of whatever size it has now."""
     buyers, base = (f"f{time.monotonic_ns()}-{n}" for n in itertools.count()), f"/v1/sales/{sale}/orders"
     orders = [service.bought(sale, next(buyers)) for _ in range(11)]
-    order, terms = orders.pop(), {"stock": 10**9, "per_buyer_limit": 1000, "hold_s": 86_400}
+    order, terms = orders.pop(), {"stock": 10**9, "per_buyer_limit": 100, "hold_s": 86_400}
     calls = {
         "place an order": lambda: service.buy(sale, next(buyers)),
         "read an order": lambda: service.read(order),
