@@ -169,7 +169,9 @@ class Backend:
         self.expiry = Expiry(self.fulfilment, self.records, self.shelves, self.rulebook, self.clock)
         self.bulk_cancel = BulkCancel(self.fulfilment, self.compensation, self.records, self.accounts)
         self.upkeep = Upkeep(self.accounts, self.shelves, self.resync, self.catalog, self.rulebook, self.clock)
-        self.audit = Audit(self.database, self.accounts, self.shelves, self.till, self.fulfilment, self.resync)
+        self.audit = Audit(
+            self.database, self.accounts, self.shelves, self.till, self.outbox, self.fulfilment, self.resync
+        )
         self.hand_off = HandOff(self.feed, self.deliveries, self.clock)
         self.purge = Purge(self.accounts, Eraser(self.database), self.shelves, self.rulebook, self.catalog, self.clock)
         self.controls = Controls(self.rulebook, self.fleet, self.catalog, self.clock)

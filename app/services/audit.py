@@ -12,6 +12,7 @@ from app.services.resync import Resync
 from app.stores.mysql.accounts import Accounts
 from app.stores.mysql.database import Database
 from app.stores.mysql.totals import Money, Totals, add_up, mend_misfits
+from app.stores.redis.outbox import Outbox
 from app.stores.redis.shelves import Shelves
 from app.stores.redis.till import Probe, Till
 
@@ -21,6 +22,7 @@ _ATTEMPTS = 2  # each holds up the sale's writes
 _ATTEMPTS_DURING_AN_EDIT = 8
 _PAUSE_S = 0.05
 _LONGEST_LOCK_S = 0.1
+_FOR_A_PERSON = ("money", "parked")
 
 
 class Report(Struct):
@@ -45,6 +47,7 @@ class Audit:
         accounts: Accounts,
         shelves: Shelves,
         till: Till,
+        outbox: Outbox,
         fulfilment: Fulfilment,
         resync: Resync,
     ) -> None:
@@ -52,6 +55,7 @@ class Audit:
         self._accounts = accounts
         self._shelves = shelves
         self._till = till
+        self._outbox = outbox
         self._fulfilment = fulfilment
         self._resync = resync
 
@@ -60,9 +64,11 @@ class Audit:
         self._accounts.get(sale_id)  # a frozen MySQL fails this quickly, and the long sum only after minutes
         totals = add_up(self._database, sale_id)  # first, so that Redis is sure to have every order counted
         account, shelf = self._same_moment(sale_id)
-        drift = _mysql_drift(totals) + (
-            _redis_drift(account, shelf, self._till.probe(sale_id), totals.orders) if shelf else []
-        )
+        drift = _mysql_drift(totals)
+        if shelf:
+            drift += _redis_drift(account, shelf, self._till.probe(sale_id), totals.orders)
+        if shelf and shelf.backlog and (parked := self._outbox.parked(sale_id)):
+            drift.append(_parked_fault(len(parked)))
         stock, taken = account.sale.stock, shelf.taken if shelf else account.taken
         pending = shelf.pending if shelf else 0
         if shelf and shelf.transitions < account.transitions:  # MySQL has some that Redis still calls pending
@@ -74,12 +80,12 @@ class Audit:
     def repair(self, sale_id: str) -> Report:
         """Check, and on drift make the counters and Redis agree with the orders.
 
-        Money that does not balance, and more orders than stock, are only reported: a person must decide those.
+        Money that does not balance, parked entries and more orders than stock are only reported: they need a person.
         """
         if not self._accounts.get(sale_id).retired:
             self._resync.run(sale_id)
         found = self.check(sale_id)
-        mendable = [fault for fault in found.drift if _kind(fault) != "money"]
+        mendable = [fault for fault in found.drift if _kind(fault) not in _FOR_A_PERSON]
         if not mendable or "oversold" in map(_kind, mendable):
             return found
         log.warning("sale %s has drifted, and is being repaired: %s", sale_id, "; ".join(mendable))
@@ -124,6 +130,13 @@ def _agree(account: Account, shelf: Shelf) -> bool:
 
 def _kind(fault: str) -> str:
     return fault.partition(":")[0]
+
+
+def _parked_fault(count: int) -> str:
+    return (
+        f"parked: MySQL refused {count} of the outbox's entries. An order among them keeps its stock, and a payment"
+        " holds back the sale's expiry. Mend what `surgegate archive list` names, then run `surgegate archive replay`"
+    )
 
 
 def _mysql_drift(totals: Totals) -> list[str]:

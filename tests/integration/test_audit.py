@@ -90,6 +90,24 @@ def test_what_only_a_person_can_decide_is_reported_and_left_alone(desk, sale, st
     assert kind in kinds(report.drift)
 
 
+def test_a_parked_payment_is_reported_until_its_replay_and_causes_no_reload(desk, sale):
+    order, epoch = desk.confirmed(sale, "d"), desk.accounts.get(sale).epoch
+    desk.pay(order, "refused")
+    desk.sql("ALTER TABLE payments ADD CONSTRAINT picky CHECK (payment_id <> 'refused')")
+    try:
+        desk.compensation.drain(sale)
+    finally:
+        desk.sql("ALTER TABLE payments DROP CONSTRAINT picky")
+
+    report = desk.audit.repair(sale)
+
+    assert (report.ok, kinds(report.drift), report.repaired) == (False, {"parked"}, [])
+    assert "surgegate archive replay" in report.drift[0]
+    assert desk.accounts.get(sale).epoch == epoch
+    desk.archive.replay()
+    assert desk.units(sale) == (6, 2, 2)
+
+
 def test_money_balances_as_received_kept_refunded_and_due(desk, sale):
     order = desk.confirmed(sale, "d")
     for payment_id, amount_minor in (("short", 5), ("full", 1999), ("extra", 70)):
