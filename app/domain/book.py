@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from app.domain.errors import Conflict, NotFound, unknown_order
 from app.domain.events import Event, EventType
-from app.domain.orders import Entry, Order, Payment
+from app.domain.orders import Entry, Order, Payment, entry_time_ms
 from app.domain.sales import Account
 
 
@@ -49,8 +49,8 @@ class Book:
     def enter(self, entry: Entry) -> bool:
         """Store an outbox entry. False if its order predates a resync, and Redis must admit it again first."""
         account = self.accounts.get(entry.sale_id)
-        if account is None:  # a purged test sale
-            return True
+        if account is None or (account.purged_ms and entry.id and entry_time_ms(entry.id) < account.purged_ms):
+            return True  # it is a purged test sale's
         order = entry.order
         if order and order.id not in self.orders:
             if order.status == "accepted" and order.epoch != account.epoch and not account.retired:

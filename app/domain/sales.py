@@ -103,6 +103,7 @@ class Account(Struct):
     version: int  # of the terms
     edits: int  # versions handed out, some to edits that never finished
     retired: bool
+    purged_ms: int = 0  # when an earlier sale with this id was purged, by the clock of its outbox
 
     @property
     def taken(self) -> int:

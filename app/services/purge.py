@@ -43,7 +43,7 @@ class Purge:
         until, rows = monotonic() + for_s, 0
         self._withdraw(sale_id)
         while True:
-            erased, done = self._eraser.erase_some(sale_id)
+            erased, done = self._eraser.erase_some(sale_id, self._shelves.now_ms(sale_id))
             rows += erased
             if done or monotonic() >= until:
                 break

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from app.bootstrap import Backend
-from tests.support.client import Client, at_once
+from app.domain.sales import Sale
+from tests.support.client import SALE, Client, at_once
 from tests.support.stack import deployment
 from tests.support.waiting import eventually
 
@@ -122,3 +123,23 @@ def test_messages_still_queued_bring_nothing_back(client):
     client.reaches(behind, "confirmed", timeout_s=30)
 
     assert not any(traces(client, test).values())
+
+
+@pytest.mark.parametrize("resynced", [False, True])
+def test_messages_still_queued_stay_out_of_a_new_sale_with_the_same_id(desk, resynced):
+    sale = desk.new_sale(test=True)
+    desk.pay(desk.confirmed(sale, "ann"))
+    desk.place(sale, "bob")
+    queued = desk.entries(sale)
+    assert desk.purge.run(sale, for_s=60).done
+
+    desk.sales.create(Sale(id=sale, **SALE))
+    order = desk.place(sale, "ann")  # which has the id of the order that was paid
+    if resynced:
+        desk.resync.run(sale, force=True)
+    desk.fulfilment.store([*desk.entries(sale), *queued])
+
+    assert (desk.units(sale), desk.outcomes(order)) == ((9, 1, 0), {})
+    desk.pay(order)
+    desk.compensation.drain(sale)
+    assert desk.units(sale) == (9, 0, 1)

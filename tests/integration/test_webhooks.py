@@ -238,7 +238,7 @@ def test_a_purge_that_overtakes_the_dispatcher_leaves_no_delivery(rig):
     class OvertakenFeed(Feed):
         def scan(self, *arguments):
             found = super().scan(*arguments)
-            assert Eraser(backend.database).erase_some("purged")[1]
+            assert Eraser(backend.database).erase_some("purged", backend.clock.now_ms())[1]
             return found
 
     for sale in ("purged", "kept"):

@@ -9,6 +9,7 @@ from app.stores.mysql.rows import ACCOUNT, read_account
 _TABLES = ("event_batches", "deliveries", "payments", "orders", "archive")
 _BATCH = 500
 _LOCK = f"SELECT {ACCOUNT} FROM sales WHERE id = %s FOR UPDATE"
+_NOTE = "REPLACE INTO purges VALUES (%s, %s)"
 _ANNOUNCE = "UPDATE documents SET version = version + 1 WHERE name = 'catalog'"
 
 
@@ -21,11 +22,12 @@ class Eraser:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def erase_some(self, sale_id: str) -> tuple[int, bool]:
+    def erase_some(self, sale_id: str, now_ms: int) -> tuple[int, bool]:
         """Delete a batch. Returns its size, and whether the sale is gone. Safe to retry.
 
         Each batch holds the sale's lock and reads its flag anew. So no order is stored between the last batch and
-        the end of the sale, and a real sale that has since taken the id is never touched.
+        the end of the sale, and a real sale that has since taken the id is never touched. The last one notes
+        `now_ms`, and a later sale with this id takes no outbox entry from before it.
         """
         with self._database.session() as session:
             (found,) = session.begin(session.sql(_LOCK, sale_id))
@@ -38,5 +40,6 @@ class Eraser:
                 if rows == _BATCH:
                     session.commit()
                     return rows, False
-            session.commit(session.sql("DELETE FROM sales WHERE id = %s", sale_id), _ANNOUNCE)
+            delete = session.sql("DELETE FROM sales WHERE id = %s", sale_id)
+            session.commit(delete, session.sql(_NOTE, sale_id, now_ms), _ANNOUNCE)
             return rows + 1, True

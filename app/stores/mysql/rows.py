@@ -11,9 +11,10 @@ from app.stores.mysql.database import Row, Session
 
 _ORDER_COLUMNS = ", ".join(Order.__struct_fields__[1:])
 _PAYMENT_COLUMNS = ", ".join(Payment.__struct_fields__[1:])
+_PURGED_MS = "(SELECT purged_ms FROM purges WHERE purges.id = sales.id)"
 
 # Each is selected as one JSON value. PyMySQL parses column by column in Python, which costs ten times as much.
-ACCOUNT = "JSON_ARRAY(terms, held, paid, orders, transitions, epoch, version, edits, retired)"
+ACCOUNT = f"JSON_ARRAY(terms, held, paid, orders, transitions, epoch, version, edits, retired, {_PURGED_MS})"
 ORDER = f"JSON_ARRAY({FORMAT}, {_ORDER_COLUMNS})"
 PAYMENT = f"JSON_ARRAY({FORMAT}, {_PAYMENT_COLUMNS})"
 
@@ -23,8 +24,9 @@ _read_payment = msgspec.json.Decoder(Payment, strict=False).decode  # MySQL's bo
 
 
 def read_account(row: Row) -> Account:
-    terms, held, paid, orders, transitions, epoch, version, edits, retired = msgspec.json.decode(row[0])
-    return Account(_read_terms(terms), held, paid, orders, transitions, epoch, version, edits, bool(retired))
+    terms, held, paid, orders, transitions, epoch, version, edits, retired, purged_ms = msgspec.json.decode(row[0])
+    sale = _read_terms(terms)
+    return Account(sale, held, paid, orders, transitions, epoch, version, edits, bool(retired), purged_ms or 0)
 
 
 def read_order(row: Row) -> Order:

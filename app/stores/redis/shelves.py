@@ -52,6 +52,11 @@ class Shelves:
         keys = self._keys.of(sale_id)
         return int(if_open(self._redis.value(Command((keys.sale, keys.outbox, keys.parked), (), "horizon"))))
 
+    def now_ms(self, sale_id: str) -> int:
+        """The time on the sale's own shard, which dates its outbox entries. The fleet's may differ from it."""
+        seconds, microseconds = self._redis.value(Command((self._keys.of(sale_id).outbox,), ("TIME",)))
+        return int(seconds) * 1000 + int(microseconds) // 1000
+
     def settle(self, news: Sequence[News], epoch: int | None = None) -> list[bool]:
         """Apply MySQL's word, and say of each piece whether Redis took it. Safe to retry."""
         return [value == b"settled" for value in self._redis.values([self._settle(n, epoch) for n in news])]
