@@ -1,7 +1,9 @@
 """Six Redis nodes, with passwords and verified TLS on them and on MySQL and RabbitMQ."""
 
+import json
 import secrets
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
@@ -212,6 +214,37 @@ def test_a_deposed_primary_answers_no_read_of_the_outbox(nodes, client, sale):
 
         with pytest.raises(Unavailable, match=f"refused.*{heir.port}"):
             backend.redis.ask(node, "XLEN", backend.keys.of(sale).outbox)
+
+
+def redis_troubles(env):
+    done = Client(SimpleNamespace(env=env)).command("doctor", "--json")
+    assert done.stderr == ""
+    findings = (finding for finding in json.loads(done.stdout)["findings"] if finding["status"] != "ok")
+    return {finding["check"]: finding["remedy"] for finding in findings if finding["check"].startswith("redis.")}
+
+
+def test_the_doctor_names_the_scheme_when_a_node_is_taken_for_a_single_server(nodes, client):
+    cluster.settle(nodes)
+    node = cluster.replica_of(nodes, client.keys.control("rules"))  # which redirects every command
+    url = f"rediss://:{node.state.redis_password}@127.0.0.1:{node.port}{node.url_query}"
+
+    assert "redis+cluster://" in redis_troubles(client.env | {URLS["redis"]: url})["redis.cluster"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "unsafe", "safe", "check"),
+    [("cluster-require-full-coverage", "yes", "no", "redis.coverage"), ("appendonly", "no", "yes", "redis.restart")],
+)
+def test_the_doctor_warns_of_the_defaults_that_spread_one_nodes_death(nodes, client, setting, unsafe, safe, check):
+    cluster.settle(nodes)
+    node = cluster.primaries(nodes)[0]
+    assert check not in redis_troubles(client.env)
+
+    node.call("CONFIG", "SET", setting, unsafe)
+    try:
+        assert f"{setting} {safe}" in redis_troubles(client.env)[check]
+    finally:
+        node.call("CONFIG", "SET", setting, safe)
 
 
 def reach(store, env):

@@ -21,6 +21,7 @@ def check_redis(redis: Redis) -> Iterator[Finding]:
         yield version_finding("redis", node.name, info["redis_version"], (7, 0))
         yield from _topology(node, info, redis.is_cluster)
         yield from _memory(node, info)
+        yield from _failover(node, redis.is_cluster)
         if info["role"] == "master":
             yield _durability(node, info)
 
@@ -35,6 +36,16 @@ def _topology(node: Node, info: Info, is_cluster: bool) -> Iterator[Finding]:
         yield Finding("redis.cluster", "fail", f"{node.name} is a node of a cluster", remedy)
     elif info["role"] != "master":
         yield Finding("redis.role", "fail", f"{node.name} is a replica", "Name its primary in SURGEGATE_REDIS_URL.")
+
+
+def _failover(node: Node, is_cluster: bool) -> Iterator[Finding]:
+    """Both are Redis's own defaults. A server that refuses CONFIG GET is not judged."""
+    if node.replicas_wanted and node.facts.forgets_on_restart:
+        remedy = "Set appendonly yes: a primary that restarts before a failover loses orders, and its replicas follow."
+        yield Finding("redis.restart", "warn", f"{node.name} keeps no append-only file", remedy)
+    if is_cluster and node.facts.needs_every_shard:
+        remedy = "Set cluster-require-full-coverage no, so that the other shards sell on."
+        yield Finding("redis.coverage", "warn", f"{node.name} stops serving when any shard is down", remedy)
 
 
 def _durability(node: Node, info: Info) -> Finding:

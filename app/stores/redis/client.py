@@ -167,6 +167,9 @@ class Redis:
             return self.primary_for(command.keys[0]), replace(command, asking=False, run_id="")
         if not isinstance(error, exceptions.AskError):
             raise _refusal(node, error)
+        if not self.is_cluster:
+            remedy = "start SURGEGATE_REDIS_URL with redis+cluster:// or rediss+cluster://"
+            raise Unavailable(f"Redis at {node.name} is a node of a cluster: {remedy}.", store="redis")
         target = self._node((error.host or node.address[0], error.port))
         moved = isinstance(error, exceptions.MovedError)
         if moved:

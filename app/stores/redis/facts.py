@@ -7,7 +7,7 @@ from msgspec import Struct
 
 QUESTIONS = (
     ("INFO", "server", "replication", "memory"),
-    ("CONFIG", "GET", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"),
+    ("CONFIG", "GET", "appendonly", "appendfsync", "no-appendfsync-on-rewrite", "cluster-require-full-coverage"),
 )
 
 _LONGEST_LAG_S = 2  # a replica reports once a second, and lag is counted in whole seconds
@@ -25,6 +25,8 @@ class Facts(Struct, frozen=True):
     replicas_in_step: int = 0  # a frozen or loading replica stays connected for a minute or more
     syncs_each_write: bool = False
     evicts: bool = False
+    forgets_on_restart: bool = False
+    needs_every_shard: bool = False
 
     @classmethod
     def of(cls, info: bytes, config: Any) -> Self:
@@ -41,4 +43,6 @@ class Facts(Struct, frozen=True):
             replicas_in_step=sum(int(lag) <= _LONGEST_LAG_S for lag in lags),
             syncs_each_write=syncing == ("yes", "always", "no"),
             evicts=said.get("maxmemory", "0") != "0" and said.get("maxmemory_policy") != "noeviction",
+            forgets_on_restart=setting("appendonly") == "no",
+            needs_every_shard=setting("cluster-require-full-coverage") == "yes",
         )
