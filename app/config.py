@@ -1,6 +1,7 @@
 """Settings, read once from `SURGEGATE_*` environment variables. A bad one is an error that names it."""
 
 import base64
+import contextlib
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -84,6 +85,14 @@ def _mysql(text: str) -> Server:
     return server
 
 
+def _webhook_url(text: str) -> str:
+    _matching(r"https?://[^\s/]\S*", "an http or https URL")(text)
+    with contextlib.suppress(ValueError):  # its message may quote the password
+        if (url := urlsplit(text)).hostname and url.port != 0:
+            return text
+    raise ValueError("has a bad host or port, or a password that is not percent-encoded")
+
+
 def _secret(text: str) -> bytes:
     if len(text) < _MIN_SECRET_LENGTH:
         raise ValueError(f"must be at least {_MIN_SECRET_LENGTH} characters long")
@@ -133,7 +142,7 @@ class Settings:
     shop_token: tuple[bytes, ...] = _read_by(_several(_secret), secret=True)
     admin_token: tuple[bytes, ...] = _read_by(_several(_secret), secret=True)
     metrics_token: tuple[bytes, ...] = _read_by(_several(_secret), (), secret=True)
-    webhook_url: str = _read_by(_matching(r"https?://[^\s/]\S*", "an http or https URL"), "", secret=True)
+    webhook_url: str = _read_by(_webhook_url, "", secret=True)
     webhook_secret: tuple[bytes, ...] = _read_by(_several(_signing_key), (), secret=True)
     webhook_test_events: bool = _read_by(_switch, False)
     cors_origins: tuple[str, ...] = _read_by(

@@ -33,7 +33,12 @@ BAD = {
     "SURGEGATE_SHOP_TOKEN": [PASSWORD],
     "SURGEGATE_ADMIN_TOKEN": [PASSWORD],
     "SURGEGATE_METRICS_TOKEN": [PASSWORD],
-    "SURGEGATE_WEBHOOK_URL": [f"ftp://shop:{PASSWORD}@127.0.0.1"],
+    "SURGEGATE_WEBHOOK_URL": [
+        f"ftp://shop:{PASSWORD}@127.0.0.1",
+        f"http://shop:{PASSWORD}/x@127.0.0.1/hooks",
+        "http://127.0.0.1:99999",
+        "http://:80/hooks",
+    ],
     "SURGEGATE_WEBHOOK_SECRET": [PASSWORD],
     "SURGEGATE_CORS_ORIGINS": ["https://shop.example/", "*"],
     "SURGEGATE_TRUSTED_PROXIES": ["nginx", "10.0.0.1/8"],
