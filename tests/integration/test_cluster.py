@@ -87,7 +87,7 @@ def test_each_sale_lives_on_one_shard_and_its_orders_reach_mysql_through_the_que
         assert [sale for sale in orders if node.call("KEYS", f"*{{{sale}}}*")] == [sales[node.name]]
     for sale, order in orders.items():
         assert order["id"] in stored_ids(client, sale)
-    assert any(process.get("consumer", {}).get("stored") for process in client.levels()["processes"])
+    eventually(lambda: any(process.get("consumer", {}).get("stored") for process in client.levels()["processes"]))
 
 
 def test_an_order_is_accepted_only_after_a_wait_for_the_replica(nodes, client, sale):
