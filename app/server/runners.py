@@ -32,6 +32,7 @@ class Runners:
         self._hub.loop.run_callback(self._dispatch)
 
     def _dispatch(self) -> None:
+        self._shared.outgoing.begin_turn()
         while self._shared.ready:
             runner = self._idle.pop() if self._idle else greenlet(self._run, self._hub)
             runner.switch()
