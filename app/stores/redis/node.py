@@ -7,6 +7,7 @@ from time import monotonic
 from typing import Any
 
 import gevent
+import hiredis
 import redis
 from msgspec.structs import replace
 from redis.backoff import NoBackoff
@@ -150,7 +151,9 @@ class Node:
 
     def _exchange(self, wire: Sequence[tuple[Argument, ...]]) -> list[Any]:
         connection: Any = self._connection
-        connection.send_packed_command(connection.pack_commands(wire), check_health=False)
+        # redis-py's own packing encodes each argument in Python first, which costs six times as much.
+        packed = b"".join(map(hiredis.pack_command, wire))  # type: ignore[arg-type]  # its stub allows one item
+        connection.send_packed_command([packed], check_health=False)
         values = []
         for _ in wire:
             try:
