@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from tests.load.rig import raw_request
 
 _LAST_ANSWERS_S = 3
+_CONNECT_S = 3
 ACCEPTED = (201, 202)
 
 
@@ -52,7 +53,7 @@ def run(url, requests, connections, seconds, rate_per_s=None):
     with select.epoll() as poller:
         crowd = _Crowd(poller, (address.hostname, address.port))
         try:
-            for _ in range(connections):
+            while len(crowd.sockets) < connections and not crowd.is_turned_away:
                 crowd.connect()
             return crowd.send(requests, seconds, rate_per_s)
         finally:
@@ -64,10 +65,15 @@ class _Crowd:
     def __init__(self, poller, address):
         self.sockets, self._poller, self._address = {}, poller, address
         self._free, self._sent_at = deque(), {}
+        self.is_turned_away = False  # the server's queue of connections is full, so no more are tried
 
     def connect(self):
-        connection = socket.socket()
-        connection.connect(self._address)
+        try:
+            connection = socket.create_connection(self._address, _CONNECT_S)
+        except TimeoutError:
+            self.is_turned_away = True
+            return
+        connection.settimeout(None)
         self.sockets[connection.fileno()] = connection
         self._poller.register(connection, select.EPOLLIN)
         self._free.append(connection.fileno())
@@ -105,4 +111,5 @@ class _Crowd:
         else:
             self._free.remove(number)
         self.sockets.pop(number).close()
-        self.connect()
+        if not self.is_turned_away:
+            self.connect()

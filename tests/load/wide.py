@@ -39,7 +39,7 @@ def shapes():
     """The sale page and stored orders, as the traffic takes other shapes."""
     with rig() as service:
         sale = service.big_sale()
-        rows = [(f"{n:,} connections", *rates(service, sale, connections=n)) for n in (10, 128, 10_000)]
+        rows = [(f"{n:,} connections", *rates(service, sale, connections=n)) for n in (10, 128, 5000, 10_000)]
         rows.append(("a connection a request", *rates(service, sale, headers={"Connection": "close"})))
         with nginx_in_front(service.fleet) as url:
             rows.append(("through nginx", *rates(service, sale, url)))
@@ -60,8 +60,10 @@ def shapes():
         }
         print(table(("with 1,000 sales", "ms"), [(name, median_ms(call, 1)) for name, call in calls.items()], "<>"))
         before = service.cpu_s().total()
-        time.sleep(SECONDS)
-        print(f"idle with 1,000 sales: {(service.cpu_s().total() - before) / SECONDS:.0%} of a core\n", flush=True)
+        time.sleep(60)  # which takes in one periodic audit
+        print(f"idle with 1,000 sales: {(service.cpu_s().total() - before) / 60:.0%} of a core", flush=True)
+    with rig({"GUNICORN_CMD_ARGS": "-k gevent"}) as service:
+        print("on plain -k gevent: {} pages/s, {} orders stored/s\n".format(*rates(service, service.big_sale())))
 
 
 def median_ms(call, times=5):
