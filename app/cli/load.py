@@ -27,9 +27,12 @@ def _count(name: str, default: int, most: int, text: str) -> _Decorator:
     return click.option(name, default=default, show_default=True, type=click.IntRange(1, most), metavar="N", help=text)
 
 
+def _connections(default: int) -> _Decorator:
+    return _count("--connections", default, _MAX_CONNECTIONS, "Requests under way at once.")
+
+
 _url: _Decorator = click.option("--url", help="A deployment whose secrets are in the environment.  [default: local]")
 _allow_http: _Decorator = click.option("--allow-http", is_flag=True, help="Send secrets unencrypted to another host.")
-_connections = _count("--connections", 128, _MAX_CONNECTIONS, "Requests under way at once.")
 _seconds = _count("--seconds", 30, _MAX_SECONDS, "How long new requests are started.")
 _rate: _Decorator = click.option(
     "--rate", type=click.IntRange(1, 10**7), metavar="N", help="Offer this rate.  [default: all that is answered]"
@@ -59,7 +62,7 @@ def load() -> None:
 
 @load.command()
 @_seconds
-@_connections
+@_connections(128)
 @_rate
 @_load_options
 def entry(seconds: int, connections: int, rate: int | None, **options: Any) -> None:
@@ -69,7 +72,7 @@ def entry(seconds: int, connections: int, rate: int | None, **options: Any) -> N
 
 @load.command()
 @_seconds
-@_connections
+@_connections(512)
 @_rate
 @_load_options
 def orders(seconds: int, connections: int, rate: int | None, **options: Any) -> None:
@@ -83,7 +86,7 @@ def orders(seconds: int, connections: int, rate: int | None, **options: Any) -> 
 @_count("--hot", 5, 5000, "How many of them nine buyers in ten are after.")
 @_count("--stock", 500, 10**9, "The units of each sale.")
 @_count("--seconds", 300, _MAX_SECONDS, "No buyer comes after this.")
-@_connections
+@_connections(128)
 @_load_options
 def flash(buyers: int, sales: int, hot: int, stock: int, seconds: int, connections: int, **options: Any) -> None:
     """A crowd after too few units: each buyer looks and orders, and winners poll and pay."""
