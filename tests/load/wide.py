@@ -7,6 +7,7 @@ import time
 
 from app.cli.output import table
 from tests.load import wrk
+from tests.load.baselines.servers import baseline
 from tests.load.bench import answered
 from tests.load.overload import in_the_background, timed
 from tests.load.rig import megabytes, raw_request, rig
@@ -99,6 +100,12 @@ def features(service, sale):
     return {name: median_ms(call, 3) for name, call in calls.items()}
 
 
+def sustained_by_php():
+    with baseline("php") as php:
+        seconds = wrk.orders(php.orders_url, 60, php.tokens, count_statuses=False).seconds
+        print(f"60 s of PHP-FPM: {php.stored() / seconds:,.0f} orders stored/s")
+
+
 def sustained(service, sale):
     """A minute of orders at full speed: the backlog must not grow, and the CPU shows where each order's cost lies."""
     before, cpu_before, memory_before = service.stored(sale), service.cpu_s(), service.redis().info()["used_memory"]
@@ -123,11 +130,12 @@ def soak(service, sale, minutes):
         refused += wrk.run(service.url(sale), 7).refused + service.replay(service.poll_requests(5000), 7).refused
         sizes = [megabytes(service.web_workers()), *map(megabytes, service.background_processes())]
         rows.append((minute, f"{service.backlog(sale):,}", refused, *sizes))
-    names = [name.removeprefix("worker-") for name in service.fleet.names]
-    print(table(("minute", "backlog", "refused", *(f"{name} MB" for name in names)), rows, ">" * 12), flush=True)
+    headings = ("minute", "backlog", "refused", *(f"{name.removeprefix('worker-')} MB" for name in service.fleet.names))
+    print(table(headings, rows, ">" * len(headings)), flush=True)
 
 
 def sizes(soak_minutes):
+    sustained_by_php()
     with rig() as service:
         sale = service.big_sale()
         at_once(lambda n: service.buy(sale, f"s{n}"), range(1000), threads=4)
