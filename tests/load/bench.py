@@ -145,7 +145,7 @@ def main():
     options, rates = parser.parse_args(), defaultdict(list)
     with ExitStack() as stack:
         baselines = {name: stack.enter_context(baseline(name)) for name in {"php", *options.baselines}}
-        service = stack.enter_context(rig())
+        service = stack.enter_context(rig({"GUNICORN_CMD_ARGS": "--timeout 3600"}))  # a suspended worker is not hung
         service.suspend()
         for run in range(1, options.runs + 1):
             runs = {name: measure_baseline(target, options.seconds) for name, target in baselines.items()}
