@@ -66,8 +66,7 @@ class Batch(Generic[T, R]):
                     waiter.switch()
                 except BaseException:
                     get_hub().handle_error(waiter, *sys.exc_info())
-        if self._waiters:
-            self._set_alarm(min(self._waiters.values()))
+        self._set_alarm(min(self._waiters.values(), default=math.inf))
 
     def _set_alarm(self, at: float) -> None:
         if self._alarm is not None:

@@ -5,7 +5,7 @@ import pytest
 from gevent.event import Event
 
 from app.domain.errors import TimedOut, Unavailable
-from app.stores.batching import Batcher
+from app.stores.batching import Batch, Batcher
 
 
 def outcome(batcher, item, wait_s=10):
@@ -52,3 +52,13 @@ def test_past_its_bound_a_batcher_refuses_at_once():
     with pytest.raises(Unavailable, match="Too many"):
         batcher.join("key", 3)
     assert last.wait(10) == [2]
+
+
+def test_one_who_joins_a_stuck_batch_after_the_others_gave_up_still_times_out():
+    batch = Batch()
+    with pytest.raises(TimedOut):
+        batch.wait(0.001)
+    gevent.sleep(0)  # the alarm's own turn ends
+
+    with gevent.Timeout(5, AssertionError("it was never woken")), pytest.raises(TimedOut):
+        batch.wait(0.001)
