@@ -167,7 +167,7 @@ def strangers(service):
 
     requests = visits()
     while served < 1_000_000:
-        served += crowd.run(service.fleet.url, requests, 128, 3 * SECONDS).count(*ACCEPTED)
+        served += crowd.run(service.fleet.url, requests, 384, 3 * SECONDS).count(*ACCEPTED)
         sizes[f"{served:,}"] = megabytes(service.web_workers())
     at_the_end, (_, took_ms) = limiter_keys(), timed(lambda: eventually(lambda: not limiter_keys(), 30, 0.2))
     print(f"a web worker's MB after so many strangers: {sizes}")
