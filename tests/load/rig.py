@@ -19,6 +19,8 @@ from tests.support.client import Client
 from tests.support.stack import deployment, private_servers
 from tests.support.waiting import eventually
 
+BIG_SALE = {"stock": 10**9, "per_buyer_limit": 100, "hold_s": 86_400}
+
 _REPLAY = """
 local file = assert(io.open(%s))
 local requests, sent = {}, 0
@@ -41,7 +43,7 @@ class Rig(Client):
         self.tokens = write_tokens(self.fleet.home / "tokens", secret, prefix=prefix)
 
     def big_sale(self, **terms):
-        return self.new_sale(**{"stock": 10**9, "per_buyer_limit": 100, "hold_s": 86_400} | terms)
+        return self.new_sale(**BIG_SALE | terms)
 
     def url(self, sale, rest=""):
         return f"{self.fleet.url}/v1/sales/{sale}{rest}"

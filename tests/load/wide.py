@@ -10,7 +10,7 @@ from tests.load import wrk
 from tests.load.baselines.servers import baseline
 from tests.load.bench import answered
 from tests.load.overload import in_the_background, timed
-from tests.load.rig import megabytes, raw_request, rig
+from tests.load.rig import BIG_SALE, megabytes, raw_request, rig
 from tests.support.client import at_once
 from tests.support.nginx import nginx_in_front
 from tests.support.waiting import eventually
@@ -79,7 +79,7 @@ def features(service, sale):
     """The time of one use of each feature, on a sale of whatever size it has now."""
     buyers, base = (f"f{time.monotonic_ns()}-{n}" for n in itertools.count()), f"/v1/sales/{sale}/orders"
     orders = [service.bought(sale, next(buyers)) for _ in range(11)]
-    order, terms = orders.pop(), {"stock": 10**9, "per_buyer_limit": 100, "hold_s": 86_400}
+    order = orders.pop()
     calls = {
         "place an order": lambda: service.buy(sale, next(buyers)),
         "read an order": lambda: service.read(order),
@@ -88,7 +88,7 @@ def features(service, sale):
         "pay": lambda: service.pay(orders.pop()),
         "cancel": lambda: service.cancel(orders.pop()),
         "read 100 events": lambda: service.shop("GET", "/v1/events"),
-        "edit the sale": lambda: service.put_sale(sale, **terms),
+        "edit the sale": lambda: service.put_sale(sale, **BIG_SALE),
         "audit": lambda: service.audit(sale),
         "levels": service.levels,
         "/metrics": lambda: service.call("GET", "/metrics", token=service.env["SURGEGATE_ADMIN_TOKEN"]),
